@@ -1,0 +1,1 @@
+"""A scene as plain arrays: what crosses from Blender to the renderer."""

@@ -1,0 +1,82 @@
+"""The worker's main loop. It ends when its input closes, so it cannot outlive Blender."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+import threading
+import traceback
+from queue import SimpleQueue
+
+from ..errors import IrradiaError
+from ..files import WEIGHTS
+from ..scene.data import Progress
+from . import llvm
+from .protocol import Done, Failed, Ready, Receiver, Render, Sender
+
+Job = tuple[Render, threading.Event]
+
+
+def _listen(jobs: SimpleQueue[Job], receiver: Receiver) -> None:
+    cancelled = threading.Event()
+    try:
+        while True:
+            message = receiver.receive()
+            cancelled.set()
+            if isinstance(message, Render):
+                cancelled = threading.Event()
+                jobs.put((message, cancelled))
+    except EOFError:
+        os._exit(0)
+    except BaseException:
+        traceback.print_exc()
+        os._exit(1)
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, IrradiaError):
+        return str(error)
+    traceback.print_exc()
+    if isinstance(error, MemoryError) or any(
+        sign in str(error).lower() for sign in ("out of memory", "allocate memory")
+    ):
+        return "The worker ran out of memory. Close other programs, or lighten the scene."
+    return f"The worker failed with {type(error).__name__}: {error}"
+
+
+def main() -> None:
+    # The protocol takes both pipes for itself. Whatever libraries print goes to the error stream.
+    sender, receiver = Sender(os.fdopen(os.dup(1), "wb")), Receiver(os.fdopen(os.dup(0), "rb"))
+    os.dup2(2, 1)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl+C in a terminal is Blender's to handle
+    jobs: SimpleQueue[Job] = SimpleQueue()
+    threading.Thread(target=_listen, args=(jobs, receiver), daemon=True).start()
+    try:
+        if not llvm.find():
+            if "--offline" in sys.argv:
+                raise IrradiaError(
+                    "Irradia needs to download LLVM once. Turn on Allow Online Access under Preferences > System, "
+                    "or install LLVM 19 or 20."
+                )
+            sender.send(Progress(0.0, f"Downloading LLVM ({llvm.DOWNLOAD_MB} MB, once)"))
+            llvm.fetch()
+        from ..gi.arrays import DEVICE_NAME
+        from ..gi.model import Model
+        from ..gi.renderer import Renderer
+
+        renderer = Renderer(Model.load(WEIGHTS))
+        sender.send(Ready(DEVICE_NAME))
+        while True:
+            job, cancelled = jobs.get()
+            if not cancelled.is_set():
+                for event in renderer.render(job.scene, job.view):
+                    if cancelled.is_set():
+                        break
+                    sender.send(event)
+            sender.send(Done())
+    except Exception as error:
+        # A failed kernel can leave the device in any state, so the next render gets a new worker.
+        sender.send(Failed(_explain(error)))
+        os._exit(1)
