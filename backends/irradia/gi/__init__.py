@@ -1,0 +1,1 @@
+"""Neural global illumination, after RenderFormer++. See docs/architecture.md."""

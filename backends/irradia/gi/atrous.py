@@ -1,0 +1,100 @@
+"""One à-trous pass: light flows between all pairs of pixels that lie one step apart.
+
+What leaves one pixel enters the other, so a pass neither loses nor makes light.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .arrays import Float, Int32, UInt32, Vec3, dr, uniform
+from .fused import Row, gradients, load, store
+
+SIGNALS = 3
+# A pixel's rows:
+#   state   for each signal, its colour times its confidence, then the confidence
+#   guides  GUIDES values, of which the normal is the first three; the position; 1 / the usual brightness
+#   flow    for each signal the logit of its flow, then for each how strongly contrast stops it
+#   stops   for each signal, how strongly a step off the plane and a difference in each guide stop it
+GUIDES = 11
+_MOST_FLOW = 0.4  # below a half, so that every result is a convex blend
+
+Pixel = tuple[Row, Row, Row]
+
+
+def _flux(here: Pixel, there: Pixel, stops: Row) -> Row:
+    (state, guides, flow), (other_state, other_guides, other_flow) = here, there
+    offset = Vec3(other_guides[GUIDES : GUIDES + 3]) - Vec3(guides[GUIDES : GUIDES + 3])
+    off_plane = dr.square(dr.dot(offset, Vec3(guides[:3]) + Vec3(other_guides[:3])))
+    differences = [off_plane / (4 * dr.squared_norm(offset) + 1e-12)]
+    differences += [dr.square(a - b) for a, b in zip(guides[:GUIDES], other_guides, strict=False)]
+    unit = dr.minimum(guides[GUIDES + 3], other_guides[GUIDES + 3])
+
+    flux = []
+    for signal in range(SIGNALS):
+        ours, theirs = state[4 * signal : 4 * signal + 4], other_state[4 * signal : 4 * signal + 4]
+        a, b = (abs(row[0] + row[1] + row[2]) * unit / row[3] for row in (ours, theirs))
+        caution = flow[SIGNALS + signal] + other_flow[SIGNALS + signal]
+        resistance = caution * dr.square((a - b) / (a + b + 0.5)) - flow[signal] - other_flow[signal]
+        for difference, stop in zip(differences, stops[signal * (GUIDES + 1) :], strict=False):
+            resistance = dr.fma(difference, stop, resistance)
+        share = _MOST_FLOW / (1 + dr.exp(dr.clip(resistance, -20, 30)))
+        flux += [(b - a) * share for a, b in zip(ours, theirs, strict=True)]
+    return flux
+
+
+def _neighbourhood(shape: torch.Size, step: tuple[int, int]) -> list[tuple[UInt32, UInt32]]:
+    """The full-size and half-size index of each pixel, then of its two partners. At the rim it is its own partner."""
+    height, width, up, across = (uniform(value, Int32) for value in (*shape[1:], *step))
+    pixel = dr.arange(Int32, shape.numel())
+    line = Int32((Float(pixel) + 0.5) / Float(width))  # integer division does not vectorise
+    x, y = pixel - line * width, line - Int32((Float(line) + 0.5) / Float(height)) * height
+
+    def moved(rows: Int32, columns: Int32) -> tuple[UInt32, UInt32]:
+        inside = (UInt32(y + rows) < UInt32(height)) & (UInt32(x + columns) < UInt32(width))
+        row, column = dr.select(inside, line + rows, line), dr.select(inside, x + columns, x)
+        return UInt32(row * width + column), UInt32((row >> 1) * (width >> 1) + (column >> 1))
+
+    return [moved(Int32(0), Int32(0)), moved(up, across), moved(-up, -across)]
+
+
+class _Exchange(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, state: Tensor, guides: Tensor, flow: Tensor, stops: Tensor, step: tuple[int, int]) -> Tensor:
+        ctx.save_for_backward(state, guides, flow, stops)
+        ctx.step, shape = step, state.shape[:3]
+        here, *partners = (
+            (load(state, i), load(guides, i), load(flow, half)) for i, half in _neighbourhood(shape, step)
+        )
+        weights = [dr.opaque(Float, stop) for stop in stops.tolist()]
+        fluxes = [_flux(here, partner, weights) for partner in partners]
+        return store([[a + b + c for a, b, c in zip(here[0], *fluxes, strict=True)]], shape)[0]
+
+    @staticmethod
+    def backward(ctx: Any, outer: Tensor) -> tuple[Tensor | None, ...]:
+        """Each pixel differentiates the two pairs that it is in by its own rows alone, so nothing is scattered."""
+        state, guides, flow, stops = ctx.saved_tensors
+        shape, outer = state.shape[:3], outer.contiguous()
+        indices = _neighbourhood(shape, ctx.step)
+        here, *partners = ((load(state, i), load(guides, i), load(flow, half)) for i, half in indices)
+        ours, *theirs = (load(outer, i) for i, _ in indices)
+        weights = load(stops, indices[0][0] & uniform(0, UInt32))
+
+        def objective() -> Float:
+            total = sum(a * b for a, b in zip(here[0], ours, strict=True))
+            for partner, grad in zip(partners, theirs, strict=True):
+                total += sum(f * (a - b) for f, a, b in zip(_flux(here, partner, weights), ours, grad, strict=True))
+            return total
+
+        by_state, by_guides, by_flow, by_stops = store(gradients([*here, weights], objective), shape)
+        by_flow = by_flow[:, ::2] + by_flow[:, 1::2]
+        by_stops = stops.new_full((shape.numel(),), 0.5) @ by_stops.reshape(-1, len(stops))  # each pair came twice
+        return by_state, by_guides, by_flow[:, :, ::2] + by_flow[:, :, 1::2], by_stops, None
+
+
+def exchange(state: Tensor, guides: Tensor, flow: Tensor, stops: Tensor, step: tuple[int, int]) -> Tensor:
+    """`state` [B, H, W, 12], `guides` [B, H, W, 16], `flow` [B, H/2, W/2, 8], `stops` [36]; `step` in rows and columns."""
+    return _Exchange.apply(state, guides, flow, stops, step)

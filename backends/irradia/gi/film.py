@@ -1,0 +1,276 @@
+"""Samples the pixels: the G-buffer, direct light, and gather rays that read the tokens."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
+from itertools import accumulate, pairwise
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..scene.data import Ray, View
+from ..scene.surface import Surface
+from . import paths, sampler
+from .arrays import Bool, Float, UInt32, Vec2, Vec3, dr, grey, luminance, mi, uniform, when
+from .geometry import Point
+from .grid import Grid
+from .lens import Lens, PixelFilter
+from .paths import Path
+from .rays import Hit
+from .stage import Stage
+
+BATCH = 2**21  # samples in one kernel launch, which cannot be interrupted
+NO_DEPTH = 1e10  # as in Cycles' Depth pass
+_FOLLOWED_PER_LANE = 16
+ALIGN = 8  # the decoder halves the film three times
+_BLOCK = 4  # neighbouring lanes take a square of pixels
+
+
+@dataclass
+class Film:
+    """Means over each pixel's samples: arrays inside a kernel, or [..., C] tensors."""
+
+    direct: Any  # 3: diffusely reflected light of lamps and glowing triangles
+    ambient: Any  # 3: all other diffusely reflected light
+    specular: Any  # 3: light reflected by or seen through the other lobes
+    beyond: Any  # 3: the albedo that a mirror or glass shows
+    emission: Any  # 3: what the camera sees glowing, the world included
+    diffuse_albedo: Any  # 3
+    specular_albedo: Any  # 3
+    normal: Any  # 3, in world space
+    position: Any  # 3, from the grid's centre, in its radii
+    coverage: Any  # 1: the share of samples that hit a surface
+    roughness: Any  # 1
+    nearness: Any  # 1: 1 where gather rays are short, and 0 where they are long
+    token_light: Any  # 1: the tokens' own luminance here
+    token_share: Any  # 1: the share of samples for which that is known
+    alpha: Any  # 1
+    depth_m: Any  # 1: of the nearest sample
+    samples: Any  # 1
+
+    @staticmethod
+    def of(row: list[Float]) -> Film:
+        return Film(*(Vec3(row[start:end]) if end - start == 3 else row[start] for start, end in _SPANS))
+
+    @staticmethod
+    def split(channels: Tensor) -> Film:
+        return Film(*(channels[..., start:end] for start, end in _SPANS))
+
+    @property
+    def radiance(self) -> Any:
+        """The noisy picture."""
+        return self.direct + self.ambient + self.specular + self.emission
+
+
+_SPANS = list(pairwise(accumulate([3] * 9 + [1] * 8, initial=0)))
+CHANNELS = 36  # those, padded
+
+
+@dataclass
+class _Unfinished:
+    """A sample whose gather ray could not read the tokens."""
+
+    path: Path
+    hit: Hit
+    diffuse_share: Vec3
+    pixel: UInt32
+    index: UInt32
+    shows: Bool  # whether the next rough surface is what a mirror or glass shows
+
+
+def _flatten(value: Any) -> list[Any]:
+    if hasattr(value, "__dataclass_fields__"):
+        return [leaf for field in fields(value) for leaf in _flatten(getattr(value, field.name))]
+    return list(value) if dr.depth_v(value) > 1 else [value]
+
+
+def _rebuild(like: Any, leaves: Iterator[Float]) -> Any:
+    if hasattr(like, "__dataclass_fields__"):
+        return type(like)(*(_rebuild(getattr(like, field.name), leaves) for field in fields(like)))
+    if dr.depth_v(like) > 1:
+        return type(like)(*(next(leaves) for _ in like))
+    return next(leaves) != 0 if dr.is_mask_v(like) else dr.reinterpret_array(type(like), next(leaves))
+
+
+class _Queue:
+    """Unfinished samples, packed so that the kernel that follows them has no idle lanes."""
+
+    WIDTH = 32
+
+    def __init__(self, capacity: int) -> None:
+        self._rows, self.length = dr.empty(Float, capacity * self.WIDTH), uniform(0, UInt32)
+
+    def push(self, sample: _Unfinished, active: Bool) -> None:
+        leaves = _flatten(sample)
+        row = [dr.select(v, Float(1), 0) if dr.is_mask_v(v) else dr.reinterpret_array(Float, v) for v in leaves]
+        slot = dr.scatter_inc(self.length, UInt32(0), active)
+        dr.scatter(self._rows, mi.ArrayXf(row + [Float(0)] * (self.WIDTH - len(row))), slot, active)
+
+    def get(self, slot: UInt32) -> _Unfinished:
+        row = dr.gather(mi.ArrayXf, self._rows, slot, shape=(self.WIDTH, dr.width(slot)))
+        return _rebuild(dr.zeros(_Unfinished), iter(row))
+
+
+class Exposure:
+    """One view of a stage, ready to be sampled."""
+
+    def __init__(self, stage: Stage, grid: Grid, view: View) -> None:
+        self._stage, self._grid = stage, grid
+        self._lens, self._filter = Lens(view.camera), PixelFilter(view)
+        self._size = uniform([float(side) for side in view.size], Vec2)
+        self._seed = uniform(view.seed * 4096 % 2**32, UInt32)
+        self._transparent = uniform(view.transparent, Bool)
+
+    def batches(self, x: int, y: int, width: int, height: int, samples: int) -> Iterator[float | Tensor]:
+        """Yields the share that is done, now and then, and last the [H, W, CHANNELS] film of a rectangle of pixels.
+
+        The film's sides are rounded up to multiples of ALIGN.
+        """
+        width, height = width + -width % ALIGN, height + -height % ALIGN
+        rows_at_once = max(1, BATCH // (samples * width * _BLOCK)) * _BLOCK
+        strips = []
+        for row in range(0, height, rows_at_once):
+            rows = min(rows_at_once, height - row)
+            strips.append(self._sample(x, y + row, width, rows, samples))
+            yield (row + rows) / height
+        yield torch.cat(strips) if len(strips) > 1 else strips[0]
+
+    def _sample(self, x: int, y: int, width: int, height: int, samples: int) -> Tensor:
+        count = width * height
+        lane, across = dr.arange(UInt32, count), uniform(width // _BLOCK, UInt32)
+        block = lane // _BLOCK**2
+        column, row = block % across * _BLOCK + lane % _BLOCK, block // across * _BLOCK + lane // _BLOCK % _BLOCK
+        pixel = row * across * _BLOCK + column
+        column, row = column + uniform(x, UInt32), row + uniform(y, UInt32)
+        queue, total = _Queue(count * samples), uniform(samples, UInt32)
+        first_index, weight = sampler.z_order(column, row) * total, dr.rcp(Float(total))
+
+        def add(i: UInt32, sums: list[Float]) -> tuple[UInt32, list[Float]]:
+            index = first_index + i
+            place = Vec2(Float(column), Float(row)) + 0.5 + self._filter.offset(sampler.point(index, self._seed + 4))
+            *values, depth, _ = _flatten(self._first_bounce(place / self._size, pixel, index, queue))
+            return i + 1, [*(a + b * weight for a, b in zip(sums, values, strict=False)), dr.minimum(sums[-1], depth)]
+
+        state = dr.zeros(UInt32, count), [Float(0) for _ in range(_SPANS[-2][0])] + [Float(NO_DEPTH)]
+        _, sums = dr.while_loop(state, lambda i, _: i < total, add, mode="symbolic")
+        film = dr.empty(Float, CHANNELS * count)
+        dr.scatter(film, mi.ArrayXf([*sums, Float(total), Float(0)]), pixel)
+        dr.eval(film, queue.length)
+        if unfinished := queue.length[0]:
+            self._follow(queue, unfinished, film, weight)
+        return film.torch().reshape(height, width, CHANNELS)
+
+    def _first_surface(self, path: Path) -> tuple[Path, Point, Surface[Vec3], Vec3]:
+        """Passes through cut-outs, so that the G-buffer holds what is really seen. Also returns the emission."""
+        stage = self._stage
+
+        def advance(path: Path, point: Point, surface: Surface[Vec3], glow: Vec3, _: Bool) -> tuple[Any, ...]:
+            flight = paths.fly(stage, path, coherent=True)
+            point = stage.geometry.locate(flight.hit, path.direction)
+            surface = stage.surface(point, path.arrival, path.alive)
+            cut_out = path.alive & (dr.min(surface.transparent) > 0.999) & (dr.max(surface.emission) <= 0)
+            path = dr.select(cut_out, paths.pass_through(stage, path, point), path)
+            glow = glow + flight.lamps + dr.select(self._transparent, 0, flight.sky)
+            return path, point, surface, glow, cut_out & path.alive
+
+        blank = Surface(*(Vec3(0) for _ in fields(Surface)))
+        state = path, dr.zeros(Point), blank, Vec3(0), Bool(True)
+        return dr.while_loop(state, lambda *state: state[-1], advance, mode="symbolic")[:4]
+
+    def _gather(self, path: Path) -> tuple[Hit, Vec3, Vec3, Float]:
+        """Flies the path, and ends it on the tokens if it can.
+
+        Returns the hit, the light from lamps and from all else, and the flight's length in cells.
+        """
+        stage = self._stage
+        flight = paths.fly(stage, path)
+        point = stage.geometry.locate(flight.hit, path.direction)
+        key, _, cell, _ = self._grid.locate(point)
+        radiance, landed = self._grid.read(key, paths.may_land(stage, path, point, cell))
+        path.alive = paths.is_worth_shading(stage, path, point) & ~landed
+        sky = dr.select(self._transparent & (path.kind == int(Ray.CAMERA)), 0, flight.sky)
+        return (
+            flight.hit,
+            flight.lamps,
+            sky + dr.select(landed, radiance * path.throughput, 0),
+            flight.hit.distance / cell,
+        )
+
+    def _first_bounce(self, uv: Vec2, pixel: UInt32, index: UInt32, queue: _Queue) -> Film:
+        stage, grid = self._stage, self._grid
+        camera = self._lens.path(uv)
+
+        def opacity() -> Float:
+            return 1 - grey(stage.transmittance(camera.origin, camera.direction, camera.reach, Ray.CAMERA, Bool(True)))
+
+        alpha = when(self._transparent, opacity, Float(1))
+        path, point, surface, glow = self._first_surface(dr.copy(camera))
+
+        def shade() -> Film:
+            bounce, after = paths.scatter(stage, path, point, surface, index, self._seed)
+            hit, lamps, ambient, length = self._gather(after)
+            share = bounce.diffuse_share
+            shows = (after.pdf > paths.SHARP_PDF) & (grey(bounce.specular_albedo) > grey(bounce.diffuse_albedo))
+            queue.push(_Unfinished(after, hit, share, pixel, index, shows), after.alive)
+            token_light, known = grid.read(grid.locate(point)[0], Bool(True))
+            return Film(
+                direct=bounce.lamps + lamps * share,
+                ambient=bounce.sky + ambient * share,
+                specular=bounce.specular + (lamps + ambient) * (1 - share),
+                beyond=Vec3(0),
+                emission=glow + bounce.emission,
+                diffuse_albedo=bounce.diffuse_albedo,
+                specular_albedo=bounce.specular_albedo,
+                normal=bounce.normal,
+                position=grid.relative(point.position),
+                coverage=Float(1),
+                roughness=bounce.roughness,
+                nearness=dr.rcp(1 + length / 2),
+                token_light=luminance(token_light),
+                token_share=dr.select(known, Float(1), 0),
+                alpha=alpha,
+                depth_m=self._lens.depth_m(point.position),
+                samples=Float(1),
+            )
+
+        empty = Film.of([Float(0) for _ in range(CHANNELS)])
+        empty.emission, empty.alpha, empty.depth_m = glow, alpha, Float(NO_DEPTH)
+        return when(path.alive, shade, empty)
+
+    def _follow(self, queue: _Queue, count: int, film: Float, weight: Float) -> None:
+        """Carries the unfinished samples to their ends. A lane takes the next one as soon as it is free."""
+        stage, lanes = self._stage, -(-count // _FOLLOWED_PER_LANE) + 1
+        end, stride = uniform(count, UInt32), uniform(lanes, UInt32)
+
+        def step(slot: UInt32, sample: _Unfinished) -> tuple[UInt32, _Unfinished]:
+            free = ~sample.path.alive
+            sample = when(free, lambda: queue.get(slot), sample)
+            path = sample.path
+            point = stage.geometry.locate(sample.hit, path.direction)
+            surface = stage.surface(point, path.arrival, Bool(True))
+            seed = self._seed + 8 * UInt32(path.depth + path.count(paths.TRANSPARENT_SHIFT))
+            bounce, after = paths.scatter(stage, path, point, surface, sample.index, seed)
+            hit, lamps, ambient, _ = self._gather(after)
+
+            direct = dr.select(path.depth == 1, bounce.emission, 0)
+            light = bounce.emission + bounce.lamps + bounce.sky + bounce.specular + lamps + ambient
+            share = sample.diffuse_share
+            shows = sample.shows & (grey(bounce.specular_albedo) > grey(bounce.diffuse_albedo))
+            shows &= after.pdf > paths.SHARP_PDF
+            beyond = dr.select(
+                sample.shows & ~shows, path.throughput * (bounce.diffuse_albedo + bounce.specular_albedo), 0
+            )
+            values = [*(direct * share), *((light - direct) * share), *(light * (1 - share)), *beyond]
+            for channel, value in enumerate(values):
+                dr.scatter_add(
+                    film, value * weight, sample.pixel * CHANNELS + channel, value != 0, dr.ReduceMode.Direct
+                )
+            return dr.select(free, slot + stride, slot), _Unfinished(
+                after, hit, share, sample.pixel, sample.index, shows
+            )
+
+        state = dr.arange(UInt32, lanes), dr.zeros(_Unfinished, lanes)
+        dr.while_loop(state, lambda slot, sample: sample.path.alive | (slot < end), step, mode="symbolic")
+        dr.eval(film)

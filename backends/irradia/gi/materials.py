@@ -1,0 +1,123 @@
+"""Runs compiled materials (`irradia.scene.program`) at surface points.
+
+They are interpreted, not traced into the kernel, so a new material compiles nothing.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from types import SimpleNamespace
+
+import numpy as np
+
+from ..scene.data import Material, Ray
+from ..scene.expression import CHEAP, COSTLY, OPCODES, Input, Lookup
+from ..scene.program import REGISTERS
+from ..scene.surface import FIELDS, Surface
+from .arrays import Bool, Float, Table, UInt32, Vec3, dr, integers, unit, when
+from .geometry import Geometry, Point
+from .microfacet import fresnel
+from .textures import Textures
+
+SINGULAR = 32  # beside the flags of Ray: the last bounce was mirror-like
+
+_SHARED_NAMES = ("minimum", "maximum", "floor", "dot", "cross", "power", "sin", "cos")
+_AS_NUMPY = SimpleNamespace(where=dr.select, arctan2=dr.atan2, **{name: getattr(dr, name) for name in _SHARED_NAMES})
+
+
+@dataclass
+class Arrival:
+    """The ray that reached a point."""
+
+    direction: Vec3
+    kind: UInt32  # flags of Ray, and SINGULAR
+    depth: UInt32  # bounces so far
+
+
+class Materials:
+    def __init__(self, materials: list[Material], geometry: Geometry, earlier: Materials | None = None) -> None:
+        self._geometry = geometry
+        images = {image.key: image for material in materials for image in material.images}
+        same = earlier and earlier._textures.keys == list(images)
+        self._textures: Textures = earlier._textures if earlier and same else Textures(list(images.values()))
+        self.attribute_names = sorted({name for material in materials for name in material.attributes})
+
+        image_index = {key: i for i, key in enumerate(images)}
+        programs = [material.code.copy() for material in materials]
+        for material, code in zip(materials, programs, strict=True):
+            for op, indices in (
+                ("image", [image_index[image.key] for image in material.images]),
+                ("attribute", [self.attribute_names.index(name) for name in material.attributes]),
+            ):
+                rows = code[:, 0] == OPCODES[op]
+                code[rows, 2] = np.array(indices)[code[rows, 2].astype(int)]
+        self._code = Table(np.concatenate(programs))
+        self._starts = integers(np.cumsum([0] + [len(code) for code in programs]))
+        self._values = Table(np.stack([material.values.reshape(-1) for material in materials]))
+
+    def evaluate(self, material: UInt32, point: Point, arrival: Arrival, active: Bool) -> Surface[Vec3]:
+        """Every field has three components; `normal` is the unit shading normal."""
+        registers = dr.alloc_local(Vec3, REGISTERS)
+        normal = self._geometry.to_world(point, self._geometry.object_normal(point.hit))
+        start, end = (dr.gather(UInt32, self._starts, material + i, active) for i in (0, 1))
+
+        def step(counter: UInt32, registers: dr.Local) -> tuple[UInt32, dr.Local]:
+            row = self._code.row(counter)
+            op, target, data, flags = map(UInt32, row[:4])
+            a, b, c = (_operand(row[i : i + 4], registers) for i in (4, 8, 12))
+            value = Vec3(0)
+            for name, operation in CHEAP.items():
+                value = dr.select(op == OPCODES[name], operation(_AS_NUMPY, a, b, c), value)
+            branches = {name: lambda f=operation: Vec3(f(_AS_NUMPY, a, b, c)) for name, operation in COSTLY.items()}
+            branches |= {
+                "input": lambda: self._input(data, point, normal, arrival),
+                "attribute": lambda: self._geometry.attribute(point.hit, data, flags == int(Lookup.ALPHA)),
+                "image": lambda: self._textures.look_up(data, a, flags),
+                "normal_map": lambda: self._normal_map(point, a, b, c.x),
+                "fresnel": lambda: Vec3(fresnel(abs(a.x), b.x)),
+            }
+            for name, branch in branches.items():
+                value = when(op == OPCODES[name], branch, value)
+            registers.write(dr.select(dr.isfinite(value), value, 0), target)
+            return counter + 1, registers
+
+        _, registers = dr.while_loop((start, registers), lambda counter, _: counter < end, step, mode="symbolic")
+        row = self._values.row(material)
+        surface = Surface(*(_operand(row[4 * i : 4 * i + 4], registers, active) for i in range(len(FIELDS))))
+        surface.normal = dr.select(dr.squared_norm(surface.normal) > 1e-12, unit(surface.normal), normal)
+        return surface
+
+    def _input(self, which: UInt32, point: Point, normal: Vec3, arrival: Arrival) -> Vec3:
+        def flag(bit: int) -> Float:
+            return dr.select((arrival.kind & int(bit)) != 0, Float(1), 0)
+
+        inputs = {
+            Input.POSITION: point.position,
+            Input.NORMAL: normal,
+            Input.TRUE_NORMAL: point.normal,
+            Input.INCOMING: -arrival.direction,
+            Input.OBJECT_POSITION: self._geometry.object_position(point.hit),
+            Input.OBJECT_NORMAL: self._geometry.object_normal(point.hit),
+            Input.BACKFACING: dr.select(point.backfacing, Float(1), 0),
+            Input.RAY_LENGTH: point.hit.distance,
+            Input.RAY_DEPTH: Float(arrival.depth),
+            Input.IS_SINGULAR: flag(SINGULAR),
+        } | {Input[f"IS_{ray.name}"]: flag(ray) for ray in Ray}
+        value = Vec3(0)
+        for name, candidate in inputs.items():
+            value = dr.select(which == int(name), Vec3(candidate), value)
+        return value
+
+    def _normal_map(self, point: Point, color: Vec3, tangent: Vec3, strength: Float) -> Vec3:
+        """`tangent` is in object space; it is twice as long where the UV map is mirrored."""
+        normal = self._geometry.object_normal(point.hit)
+        sign = dr.select(dr.squared_norm(tangent) > 2, Float(-1), 1)
+        tangent = unit(tangent - normal * dr.dot(normal, tangent))
+        x, y, z = 2 * color - 1
+        sideways = (tangent * x + dr.cross(normal, tangent) * (y * sign)) * strength
+        return self._geometry.to_world(point, sideways + normal * dr.lerp(1, z, dr.clip(strength, 0, 1)))
+
+
+def _operand(encoded: list[Float], registers: dr.Local, active: Bool = True) -> Vec3:
+    register = encoded[3]
+    return when(active & (register >= 0), lambda: registers.read(UInt32(register)), Vec3(encoded[:3]))

@@ -1,0 +1,1 @@
+"""Trains the shipped weights on generated scenes. It needs no Blender."""

@@ -1,0 +1,105 @@
+"""python -m irradia.gi.training FOLDER
+
+Renders the examples, trains each learned part and its rival in the ablation, and writes the weights.
+All work is kept in FOLDER, so running it again does only what is missing.
+"""
+
+from __future__ import annotations
+
+import argparse
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ..decoder import Decoder
+from ..model import Architecture, Model
+from ..stage import Stage
+from .examples import Measurement, Picture, load_measurements, load_pictures, render_example
+from .fit import fit
+from .losses import picture_loss, transport_losses
+
+FULL = Architecture()
+# By name: the widths of the tokeniser and the attention, and the weight of the consistency loss.
+TRANSPORTS = {
+    "full": (FULL.tokeniser, FULL.attention, 1.0),
+    "no-tokeniser": (0, FULL.attention, 1.0),
+    "no-attention": (FULL.tokeniser, 0, 1.0),
+    "no-consistency": (FULL.tokeniser, FULL.attention, 0.0),
+}
+_CROPS_IN_BATCH = 4
+
+
+class Training:
+    def __init__(self, folder: Path, scenes: int) -> None:
+        self.folder = folder
+        self.examples = [folder / "examples" / f"{seed:05}.safetensors" for seed in range(scenes)]
+
+    def render_examples(self) -> None:
+        stage = Stage()
+        for seed, path in enumerate(self.examples):
+            if not path.exists():
+                render_example(stage, seed, path)
+                print(f"scene {seed + 1} of {len(self.examples)}", flush=True)
+
+    @cached_property
+    def pictures(self) -> list[Picture]:
+        return [picture for path in self.examples for picture in load_pictures(path)]
+
+    @cached_property
+    def measurements(self) -> list[Measurement]:
+        return [measurement for path in self.examples for measurement in load_measurements(path)]
+
+    def decoder(self, width: int, steps: int) -> Decoder:
+        torch.manual_seed(0)
+        decoder = Model(Architecture(0, 0, width)).decoder
+
+        def loss(random: np.random.Generator) -> Tensor:
+            chosen = random.integers(len(self.pictures), size=_CROPS_IN_BATCH)
+            return picture_loss(decoder, [self.pictures[i].varied(random) for i in chosen])
+
+        fit(decoder, loss, steps, 1.5e-3, self.folder / f"decoder-{width}.checkpoint")
+        return decoder
+
+    def transport(self, name: str, steps: int) -> Model:
+        tokeniser, attention, consistency = TRANSPORTS[name]
+        torch.manual_seed(0)
+        model = Model(Architecture(tokeniser, attention, 0))
+
+        def loss(random: np.random.Generator) -> Tensor:
+            terms = transport_losses(model, self.measurements[random.integers(len(self.measurements))])
+            return 0.5 * terms["radiance"] + terms["gathered"] + consistency * terms["consistency"]
+
+        parts = nn.ModuleDict({name: part for name in ("tokeniser", "attention") if (part := getattr(model, name))})
+        fit(parts, loss, steps, 4e-3, self.folder / f"transport-{name}.checkpoint")
+        return model
+
+    def save(self, name: str, transport: Model, decoder: Decoder, width: int) -> None:
+        model = Model(Architecture(transport.architecture.tokeniser, transport.architecture.attention, width))
+        model.tokeniser, model.attention, model.decoder = transport.tokeniser, transport.attention, decoder
+        model.save(self.folder / "weights" / f"{name}.safetensors")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--scenes", type=int, default=300)
+    parser.add_argument("--decoder-steps", type=int, default=12000)
+    parser.add_argument("--transport-steps", type=int, default=1200)
+    arguments = parser.parse_args()
+    training = Training(arguments.folder, arguments.scenes)
+    training.render_examples()
+    learned = training.decoder(FULL.decoder, arguments.decoder_steps)
+    plain = training.decoder(0, -(-arguments.decoder_steps // 8))
+    transports = {name: training.transport(name, arguments.transport_steps) for name in TRANSPORTS}
+    for name, transport in transports.items():
+        training.save(name, transport, learned, FULL.decoder)
+    training.save("no-decoder", transports["full"], plain, 0)
+    training.save("plain", Model(Architecture(0, 0, 0)), plain, 0)
+    print(f"To ship them, copy {arguments.folder / 'weights' / 'full.safetensors'} to assets/gi.safetensors.")
+
+
+if __name__ == "__main__":
+    main()

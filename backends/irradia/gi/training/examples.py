@@ -1,0 +1,127 @@
+"""Renders generated scenes into training examples, one file for each scene."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors.torch import load_file, save
+from scipy.spatial.transform import Rotation
+from torch import Tensor
+
+from ...files import write_atomically
+from ...scene.data import Limits, View
+from .. import pitg
+from ..arrays import DEVICE
+from ..beacons import Beacons
+from ..film import CHANNELS, Exposure, Film
+from ..hoct import Tokens
+from ..lens import Lens
+from ..model import Architecture, Model
+from ..patches import Patches, Sparse, gather_patches
+from ..stage import Stage
+from ..transport import Transport
+from ..walks import walk
+from .scenes import generate
+
+CROP, CROPS = 112, 2
+TARGET_SAMPLES = 256
+_SAMPLES = (1, 2, 4, 4, 4, 8, 8, 8, 32)
+_REFERENCE_RECORDS, _CHECK_RECORDS = 2**19, 2**16
+
+
+@dataclass
+class Picture:
+    film: Tensor  # [CROP, CROP, CHANNELS]
+    target: Tensor  # [CROP, CROP, 3]
+    exposure: Tensor  # []: brings the whole view to a middle grey
+
+    def varied(self, random: np.random.Generator) -> Picture:
+        """Mirrored, turned in space, and with its colours swapped and its exposure changed."""
+        axes, swapped = [axis for axis in (0, 1) if random.integers(2)], random.integers(2)
+        film, target = ((image.transpose(0, 1) if swapped else image).flip(axes) for image in (self.film, self.target))
+        turn = torch.as_tensor(Rotation.random(rng=random).as_matrix(), dtype=torch.float32, device=DEVICE)
+        swap = torch.eye(3, device=DEVICE)[random.permutation(3)]
+        # The film starts with seven colours, the normal and the position.
+        mixing = torch.block_diag(*[swap] * 7, turn, turn, torch.eye(CHANNELS - 27, device=DEVICE))
+        return Picture(film @ mixing, target @ swap, self.exposure * 2 ** random.uniform(-1, 1.5))
+
+
+@dataclass
+class Measurement:
+    patches: Patches  # what the networks see
+    check: Patches  # from independent rays
+    reference: Tensor  # [P, 3]: the radiance of `patches`, from many more rays and no tokens
+    visits: Tensor  # [P, 1]: how many of those rays
+    limits: Limits
+
+
+def _pack(prefix: str, patches: Patches) -> dict[str, Tensor]:
+    parts = vars(patches) | vars(patches.rays)
+    return {f"{prefix}.{name}": value for name, value in parts.items() if name != "rays"}
+
+
+def _unpack(prefix: str, tensors: dict[str, Tensor]) -> Patches:
+    rays = Sparse(*(tensors[f"{prefix}.{field.name}"] for field in fields(Sparse)))
+    return Patches(*(rays if field.name == "rays" else tensors[f"{prefix}.{field.name}"] for field in fields(Patches)))
+
+
+@torch.no_grad()
+def render_example(stage: Stage, seed: int, path: Path) -> None:
+    scene, camera = generate(seed)
+    random = np.random.default_rng([seed, 1])
+    stage.update(scene)
+    transport = Transport(stage, Model(Architecture(0, 0, 0)), camera, 2**17)
+    grid, lens = transport.grid, Lens(camera)
+
+    def film(side: int, x: int, y: int, size: int, samples: int) -> Tensor:
+        view = View(camera, (side, side), seed=int(random.integers(2**18)))
+        *_, result = Exposure(stage, grid, view).batches(x, y, size, size, samples)
+        assert isinstance(result, Tensor)
+        return result
+
+    # Targets read the same tokens as their inputs: a blend of samples can remove noise, but not bias.
+    tensors: dict[str, Tensor] = {}
+    overview = Film.split(film(32, 0, 0, 32, 16))
+    lit = overview.radiance.mean(dim=2)[overview.coverage[..., 0] > 0]
+    exposure = 0.2 / lit.clamp(min=1e-9).sqrt().mean().square()
+    if len(lit) > 200 and exposure < 1e3 and len(transport.patches) > 100:
+        for crop in range(CROPS):
+            side = int(CROP * 2 ** random.uniform(0.7, 2.8))
+            x, y = random.integers(side - CROP, size=2).tolist()
+            tensors[f"{crop}.target"] = Film.split(film(side, x, y, CROP, TARGET_SAMPLES)).radiance
+            for version, samples in enumerate(random.choice(_SAMPLES, 2).tolist()):
+                tensors[f"{crop}.{version}.film"] = film(side, x, y, CROP, samples)
+
+        dense = gather_patches(walk(stage, grid, lens, _REFERENCE_RECORDS, 1), most_parts=2**20)
+        alone = Sparse(*[torch.arange(len(dense), device=DEVICE)] * 2)
+        reference = pitg.solve(dense, Tokens(alone, alone), None, scene.limits)
+        check = gather_patches(walk(stage, grid, lens, _CHECK_RECORDS, 2))
+        stage.beacons = Beacons()  # a first solve has none
+        patches = gather_patches(walk(stage, grid, lens, int(2 ** random.uniform(14.5, 17)), 3))
+        found = dense.find(patches.key)
+        tensors |= _pack("patches", patches) | _pack("check", check)
+        tensors |= {"reference": reference[found], "visits": dense.count[found] * (found >= 0)[:, None]}
+        tensors |= {"exposure": exposure, "bounces": torch.tensor([scene.limits.diffuse, scene.limits.glossy])}
+    write_atomically(path, save({name: tensor.cpu().contiguous() for name, tensor in tensors.items()}))
+
+
+def load_pictures(path: Path) -> list[Picture]:
+    """None for a scene whose camera saw next to nothing."""
+    tensors = load_file(path, str(DEVICE))
+    names = [name.removesuffix(".film") for name in tensors if name.endswith(".film")]
+    return [Picture(tensors[f"{name}.film"], tensors[f"{name[0]}.target"], tensors["exposure"]) for name in names]
+
+
+def load_measurements(path: Path) -> list[Measurement]:
+    tensors = load_file(path, str(DEVICE))
+    if not tensors:
+        return []
+    limits = Limits(12, *tensors["bounces"].tolist())
+    return [
+        Measurement(
+            _unpack("patches", tensors), _unpack("check", tensors), tensors["reference"], tensors["visits"], limits
+        )
+    ]

@@ -1,0 +1,100 @@
+"""Random materials and skies for generated scenes."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.random import Generator
+from scipy.ndimage import gaussian_filter
+
+from ...scene.data import Array, Image, Material, Rgb
+from ...scene.expression import Expr, Input, combine, dot, lerp, normalize, panorama, read, texture
+from ...scene.program import compile_shader
+from ...scene.surface import principled, shader
+
+_SIDE = 128
+
+
+def log_uniform(random: Generator, low: float, high: float) -> float:
+    return float(np.exp(random.uniform(np.log(low), np.log(high))))
+
+
+def color(random: Generator, low: float = 0.03, high: float = 0.9, saturation: float = 0.9) -> Rgb:
+    red, green, blue = random.uniform(low, high) * (1 - saturation * random.random() ** 2 * random.random(3))
+    return float(red), float(green), float(blue)
+
+
+def _noise(random: Generator, shape: tuple[int, int] = (_SIDE, _SIDE)) -> Array:
+    stretch = np.array([1, random.choice([1, 1, 8])])
+    octaves = [gaussian_filter(random.normal(size=shape), size * stretch, mode="wrap") for size in (0.6, 2, 7)]
+    total = sum(octave / octave.std() * random.random() for octave in octaves)
+    return np.clip(0.5 + 0.3 * total, 0, 1)
+
+
+def _pattern(random: Generator) -> Array:
+    """Noise, blotches, or tiles and planks with joints."""
+    noise, kind = _noise(random), random.integers(3)
+    if kind < 2:
+        return noise if kind else np.clip((noise - 0.5) * 8 + 0.5, 0, 1)
+    rows, columns = 2 ** random.integers(1, 5, 2)
+    y, x = np.mgrid[:_SIDE, :_SIDE] / _SIDE
+    x = (x + np.floor(y * rows) * random.choice([0, 0.5 / columns])) % 1
+    shade = random.random((rows, columns))[(y * rows).astype(int), (x * columns).astype(int)]
+    return (0.6 * shade + 0.4 * noise) * ((y * rows % 1 > 0.07) & (x * columns % 1 > 0.04))
+
+
+def _projected(channels: list[Array], per_metre: float) -> Expr:
+    """Projected askew through the world, so that it needs no UVs and marks every face."""
+    pixels = np.dstack([*(channels * 3)[:3], np.ones((_SIDE, _SIDE))])
+    u, v = (dot(read(Input.POSITION), (np.array(axis) * per_metre).tolist()) for axis in ((1, 0.6, 0), (0, -0.5, 1)))
+    return texture(Image((pixels * 255).astype(np.uint8)), combine(u, v, 0))
+
+
+def opaque(random: Generator, pale: bool = False) -> Material:
+    base: Expr | Rgb = color(random, 0.45, 0.9, 0.5) if pale else color(random)
+    roughness: Expr | float = random.uniform(0.35, 1) if random.random() < 0.65 else random.uniform(0.03, 0.4)
+    metallic: Expr | float = float(not pale and random.random() < 0.17)
+    normal: Expr | float = 0.0
+    if metallic:
+        base, roughness = color(random, 0.3, 0.95), random.choice([0, *random.uniform(0.03, 0.6, 3)]).item()
+    if random.random() < (0.3 if pale else 0.5):
+        values, per_metre = _pattern(random), log_uniform(random, 0.3, 4)
+        pattern = _projected([values], per_metre)
+        base = lerp(color(random, 0.02, 0.6), base, pattern)
+        if random.random() < 0.4:
+            roughness = lerp(random.uniform(0.2, 0.9), roughness, pattern)
+            metallic = pattern * metallic
+        if random.random() < 0.3:
+            slopes = [np.clip(0.5 + 2 * slope, 0, 1) for slope in np.gradient(values)]
+            normal = normalize(read(Input.NORMAL) + (_projected(slopes, per_metre) - 0.5) * random.uniform(0.2, 1.2))
+    level = 0.0 if random.random() < 0.25 else 0.5
+    ior = 1.5 if random.random() < 0.93 else log_uniform(random, 2, 10)
+    return compile_shader(principled(base, roughness, metallic, ior=ior, specular_level=level, normal=normal))
+
+
+def glass(random: Generator) -> Material:
+    roughness = 0.0 if random.random() < 0.75 else random.uniform(0.05, 0.4)
+    return compile_shader(principled(color(random, 0.85, 1, 0.5), roughness, transmission=1))
+
+
+def see_through(random: Generator) -> Material:
+    cut_out = _projected([(_noise(random) > 0.5) * 1.0], 1.5)
+    alpha = cut_out if random.random() < 0.4 else random.uniform(0.05, 0.7)
+    return compile_shader(principled(color(random), random.choice([0, 0.5]).item(), alpha=alpha))
+
+
+def glowing(random: Generator, radiance: float) -> Material:
+    return compile_shader(shader(emission=[radiance * channel for channel in color(random, 0.9, 1)]))
+
+
+def sky(random: Generator, radiance: float) -> Material:
+    if random.random() < 0.3:
+        return glowing(random, radiance)
+    height = np.linspace(-1, 1, _SIDE)[:, None, None]
+    horizon, zenith, ground = (np.array(color(random, *limits)) for limits in ((0.7, 1.5), (0.3, 1), (0.02, 0.5)))
+    pixels = np.where(height > 0, horizon + (zenith - horizon) * abs(height) ** 0.5, ground)
+    pixels = pixels * np.exp(random.uniform(0, 4) * (_noise(random, (_SIDE, 2 * _SIDE))[..., None] - 0.5))
+    if random.random() < 0.3:
+        row, column = random.integers(_SIDE * 0.55, _SIDE * 0.9), random.integers(2 * _SIDE - 2)
+        pixels[row : row + 2, column : column + 2] *= log_uniform(random, 300, 5000)
+    image = Image(np.dstack([pixels * radiance, np.ones(pixels.shape[:2])]).astype(np.float32))
+    return compile_shader(shader(emission=panorama(image, read(Input.POSITION))))

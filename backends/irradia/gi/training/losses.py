@@ -1,0 +1,69 @@
+"""What training minimises."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+from torch.nn.functional import avg_pool2d
+
+from .. import hoct, pitg
+from ..decoder import Decoder
+from ..model import Model
+from ..patches import Patches, Sparse, starts
+from ..walks import LAMPS, SKY
+from .examples import Measurement, Picture
+
+
+def _displayed(radiance: Tensor) -> Tensor:
+    """Close to Blender's view transforms, from 0 to 1."""
+    return ((radiance + 0.002) / (radiance + 1)) ** 0.45
+
+
+def _softened(image: Tensor) -> Tensor:
+    return avg_pool2d(avg_pool2d(image, 2, 1), 2, 1)
+
+
+def picture_loss(decoder: Decoder, pictures: list[Picture]) -> Tensor:
+    """Like FLIP, it weighs colour after a slight blur, and edges; a sharp term keeps grain away too."""
+    film, target, exposure = map(torch.stack, zip(*(vars(picture).values() for picture in pictures), strict=True))
+    exposure = exposure.reshape(-1, 1, 1, 1)
+    error = (_displayed(decoder(film) * exposure) - _displayed(target * exposure)).permute(0, 3, 1, 2)
+    soft = _softened(error)
+    colour = (soft.square().mean(dim=1) + 1e-5) ** 0.375
+    coarse = _softened(avg_pool2d(soft.mean(dim=1, keepdim=True), 2))
+    edges = coarse.diff(dim=2).abs().mean() + coarse.diff(dim=3).abs().mean()
+    return colour.mean() + error.abs().mean() + 2 * edges
+
+
+def _by_part(patches: Patches, values: Tensor) -> Tensor:
+    return Sparse(starts(patches.part_sizes), torch.arange(len(patches), device=values.device)) @ values
+
+
+def _distance(error: Tensor, light: Tensor, weight: Tensor) -> Tensor:
+    """The log of a chi-squared distance, so that every scene counts alike. All are sums of `weight` samples."""
+    light = light.mean(dim=1, keepdim=True).abs()
+    usual = light.sum() / weight.sum()
+    return ((error.square() / (light + usual * weight + 1e-30)).sum() / light.sum() + 1e-5).log()
+
+
+def transport_losses(model: Model, example: Measurement) -> dict[str, Tensor]:
+    patches, check, reference, visits = example.patches, example.check, example.reference, example.visits
+    tokens = model.tokeniser(patches) if model.tokeniser else hoct.by_area(patches)
+    radiance = pitg.solve(patches, tokens, model.attention, example.limits)
+    error = (radiance - reference) * (visits > 0)
+
+    # The independent rays, like a pixel's, read the tokens where they can and the true light elsewhere.
+    index = patches.find(check.key)
+    known, count = (index >= 0)[:, None], check.count
+    own = check.mean[:, LAMPS] + check.mean[:, SKY]
+    stand_in = own + pitg.bounce(check, torch.where(known, reference[index], own))
+    state = torch.where(known, radiance[index], stand_in)
+    light, weight = _by_part(check, stand_in * count), _by_part(check, count)
+    gathered_error = pitg.bounce(check, error[index] * known) * count
+    # The solved state must equal one more bounce of itself.
+    residual = (state - own - pitg.bounce(check, state)) * count * known
+    return {
+        "radiance": _distance(error * visits, reference * visits, visits),
+        "gathered": _distance(_by_part(check, gathered_error), light, weight),
+        "consistency": _distance(_by_part(check, residual), light, weight),
+    }

@@ -1,0 +1,79 @@
+"""Keeps the solved light transport for a stage, and decides when a view needs more of it."""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+
+from ..scene.data import Camera, Ray
+from . import hoct, pitg
+from .arrays import Bool, Vec3, dr, uniform
+from .grid import Grid
+from .lens import Lens
+from .model import Model
+from .patches import gather_patches
+from .stage import Stage
+from .beacons import Beacons, fit
+from .walks import CELL, DIRECTION, LENGTH, NORMAL, POSITION, SHADOW_RAY_SKY, SKY, WEIGHT, Records, walk
+
+_PROBE_RECORDS = 4096
+_TOLERATED_GAP = 0.04  # how many more of a new view's walks may land on unmeasured patches
+
+
+class Transport:
+    def __init__(self, stage: Stage, model: Model, camera: Camera, records: int, seed: int = 0) -> None:
+        self._stage, self._model, self.budget, self._seed = stage, model, records, seed
+        self._camera, lens = camera, Lens(camera)
+        self.grid = Grid(stage, lens)
+        stage.beacons = Beacons()
+        if records:
+            self._solve(walk(stage, self.grid, lens, records, seed))
+
+    def _solve(self, records: Records) -> None:
+        self._records, self.patches = records, gather_patches(records)
+        patches, model = self.patches, self._model
+        self.token_count = len(patches.part_sizes) * hoct.QUERIES
+        radiance = torch.zeros_like(patches.tint)
+        if len(patches):
+            tokens = model.tokeniser(patches) if model.tokeniser else hoct.by_area(patches)
+            radiance = pitg.solve(patches, tokens, model.attention, self._stage.settings)
+            self._stage.beacons = self._fit_beacons(radiance)
+        self.grid.store(patches.key, radiance)
+        # Good and Turing: a new record lands on a known patch about as often as the old ones shared theirs.
+        self._coverage = float(patches.count[patches.count > 1].sum()) / max(len(records), 1)
+
+    def _fit_beacons(self, radiance: torch.Tensor) -> Beacons:
+        records, grey = self._records, torch.nn.functional.pad(radiance.mean(dim=1), (0, 1))  # 0 for no patch
+        here, there = grey[self.patches.find(torch.cat([records.key, records.target]))].reshape(2, -1)
+        values = records.values
+        found = values[:, SKY].mean(dim=1) - values[:, SHADOW_RAY_SKY][:, 0] + values[:, WEIGHT].mean(dim=1) * there
+        surprise = (found / (here + 0.2 * here.median() + 1e-30)).clamp(0, 1e3)
+        length = (values[:, LENGTH] * values[:, CELL])[:, 0]
+        return fit(values[:, POSITION], values[:, NORMAL], values[:, DIRECTION], length, surprise, self.grid.radius_m)
+
+    def follow(self, camera: Camera) -> bool:
+        """Tops the transport up for another camera if need be. Returns False if it cannot serve that one."""
+        before = self._camera
+        if np.array_equal(camera.world_from_camera, before.world_from_camera) and (
+            (camera.window, camera.orthographic, camera.clip_m) == (before.window, before.orthographic, before.clip_m)
+        ):
+            return True
+        lens = Lens(camera)
+        if not (self.budget and self._in_same_space(camera) and self.grid.suits(lens)):
+            return False
+        self._camera, self._seed = camera, self._seed + 1
+        probe = walk(self._stage, self.grid, lens, _PROBE_RECORDS, self._seed)
+        if len(probe) and (self.patches.find(probe.key) >= 0).float().mean() < self._coverage - _TOLERATED_GAP:
+            fresh = walk(self._stage, self.grid, lens, self.budget * 3 // 4, self._seed)
+            self._solve(fresh.joined(self._records, self.budget * 3 // 2))
+        return True
+
+    def _in_same_space(self, camera: Camera) -> bool:
+        """A floor's patch can run on under a wall, so light measured in one room must not serve the next."""
+        start, end = (c.world_from_camera[:3] @ (0, 0, -c.clip_m[0], 1) for c in (self._camera, camera))
+        distance = float(np.linalg.norm(end - start))
+        if distance == 0:
+            return True
+        origin, direction = (uniform(v.tolist(), Vec3) for v in (start, (end - start) / distance))
+        passing = self._stage.transmittance(origin, direction, uniform(distance), Ray.CAMERA, Bool(True))
+        return bool(dr.max(passing)[0] > 0)
