@@ -1,0 +1,5 @@
+"""The extension's root, which Blender imports."""
+
+from .addon import register, unregister
+
+__all__ = ["register", "unregister"]

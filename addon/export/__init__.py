@@ -1,0 +1,1 @@
+"""Reads an evaluated Blender scene into the plain arrays of `irradia.scene`."""

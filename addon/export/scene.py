@@ -1,0 +1,178 @@
+"""Gathers a depsgraph's objects into a Scene, reading again only what has changed."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import bpy
+import numpy as np
+from irradia.scene.data import Array, Image, Lamp, Material, Mesh, Model, Ray, Scene
+from irradia.scene.program import may_have
+
+from .differences import Difference
+from .images import read_image
+from .lamps import read_lamp
+from .materials import read_material
+from .meshes import read_mesh
+from .view import read_limits
+from .world import read_world
+
+_UNSUPPORTED = {"CURVES": "hair curves", "POINTCLOUD": "point clouds", "VOLUME": "volumes"}
+_FLAGS = {ray: f"visible_{ray.name.lower()}" for ray in Ray if ray.name}
+
+
+def _visibility(obj: bpy.types.Object | None) -> int:
+    return sum(ray for ray, flag in _FLAGS.items() if not obj or getattr(obj, flag))
+
+
+def _object_differences(obj: bpy.types.Object) -> list[Difference]:
+    links = obj.light_linking
+    left_out = {
+        "its holdout is left out": obj.is_holdout,
+        "it is rendered as a plain surface, not as a shadow catcher": obj.is_shadow_catcher and obj.type != "LIGHT",
+        "its light linking is left out": links.receiver_collection or links.blocker_collection,
+        "its particle hair is left out": any(p.settings.render_type == "PATH" for p in obj.particle_systems),
+    }
+    return [Difference(message, obj.name) for message, applies in left_out.items() if applies]
+
+
+def _invertible(matrices: Array) -> Array:
+    """A zero scale on one axis leaves a visible sheet, as in Cycles; this gives it a hair's thickness."""
+    linear = matrices[:, :3, :3]
+    lengths = np.linalg.norm(linear, axis=1).max(axis=1)
+    flat = abs(np.linalg.det(linear.astype(float))) <= 1e-12 * lengths.astype(float) ** 3
+    if flat.any():
+        left, scales, right = np.linalg.svd(linear[flat].astype(float))
+        linear[flat] = left * np.maximum(scales, 1e-5 * scales[:, :1])[:, None] @ right
+    return matrices[lengths > 0]
+
+
+@dataclass
+class _Batch:
+    """The instances of one mesh that share their materials and visibility."""
+
+    name: str
+    mesh: Mesh | None
+    materials: list[int]
+    visibility: int
+    matrices: list[Any] = field(default_factory=list)
+
+
+class Exporter:
+    """Lives as long as its depsgraph: one render, or many with Persistent Data."""
+
+    def __init__(self) -> None:
+        self._meshes: dict[Any, tuple[Mesh | None, int]] = {}
+        self._materials: dict[int, tuple[Material, list[Difference]]] = {}
+        self._images: dict[int, Image] = {}
+        self._world: tuple[Material, list[Difference]] | None = None
+        self._world_uid = -1
+
+    def forget_changes(self, depsgraph: bpy.types.Depsgraph) -> None:
+        """Call this each time that the depsgraph has been evaluated."""
+        reshaped = set()
+        for update in depsgraph.updates:
+            block = update.id.original
+            if isinstance(block, bpy.types.Image):
+                self._images.pop(block.session_uid, None)
+                self._materials.clear()
+            elif isinstance(block, bpy.types.Material):
+                self._materials.pop(block.session_uid, None)
+            elif update.is_updated_geometry or isinstance(block, bpy.types.Mesh):
+                reshaped.add(block.session_uid)
+            if isinstance(block, bpy.types.World | bpy.types.Image):
+                self._world = None
+        self._meshes = {key: mesh for key, mesh in self._meshes.items() if reshaped.isdisjoint(key[1])}
+
+    def _load_image(self, image: bpy.types.Image) -> Image:
+        image = image.original
+        if image.session_uid not in self._images:
+            self._images[image.session_uid] = read_image(image)
+        return self._images[image.session_uid]
+
+    def export(
+        self, depsgraph: bpy.types.Depsgraph, check_cancel: Callable[[], None]
+    ) -> tuple[Scene, list[Difference]]:
+        """`check_cancel` is called often, and may raise to end the export."""
+        differences: list[Difference] = []
+        lamps: list[Lamp] = []
+        materials: dict[int, tuple[int, Material]] = {}
+        batches: dict[Any, _Batch] = {}
+        earlier, self._meshes = self._meshes, {}
+        names: defaultdict[str, int] = defaultdict(int)
+        override = depsgraph.view_layer.material_override
+
+        def material_of(source: bpy.types.Material | None, user: str) -> tuple[int, Material]:
+            key = source.original.session_uid if source else -1
+            if key not in materials:
+                if key not in self._materials:
+                    self._materials[key] = read_material(source, self._load_image)
+                materials[key] = len(materials), self._materials[key][0]
+                differences.extend(replace(difference, object=user) for difference in self._materials[key][1])
+            return materials[key]
+
+        def new_batch(obj: bpy.types.Object, parent: bpy.types.Object | None) -> _Batch:
+            check_cancel()
+            sources = [override and override.evaluated_get(depsgraph) or slot.material for slot in obj.material_slots]
+            slots = [material_of(source, obj.name) for source in sources or [override]]
+            wanted = frozenset(name for _, material in slots for name in material.attributes)
+            # An address names evaluated data until whatever made that data is evaluated again.
+            makers = tuple(block.original.session_uid for block in (obj, obj.data, parent) if block)
+            key = obj.data.as_pointer(), makers, wanted, len(slots)
+            if key not in self._meshes:
+                same = shared.get((key[0], *key[2:]))
+                self._meshes[key] = same or earlier.get(key) or read_mesh(obj.data, len(slots), wanted)
+                shared[key[0], *key[2:]] = self._meshes[key]
+            mesh, broken = self._meshes[key]
+            differences.extend(_object_differences(obj))
+            if broken:
+                differences.append(
+                    Difference(f"{broken} triangles with NaN or infinite vertices are left out", obj.name)
+                )
+            name = f"{parent.name_full if parent else ''}/{obj.name_full}"
+            names[name] += 1
+            visibility = _visibility(obj) & _visibility(parent)
+            return _Batch(f"{name}/{names[name]}", mesh, [index for index, _ in slots], visibility)
+
+        shared: dict[Any, tuple[Mesh | None, int]] = {}
+        for instance in depsgraph.object_instances:
+            obj, parent = instance.object, instance.parent
+            # Curves, text and metaballs come again as the meshes that they evaluate to.
+            if obj.type == "MESH" and instance.show_self:
+                key = obj.data.as_pointer(), obj.name_full, parent
+                if key not in batches:
+                    batches[key] = new_batch(obj, parent)
+                batches[key].matrices.append(instance.matrix_world.copy())
+            elif obj.type == "LIGHT" and instance.show_self:
+                matrix, visibility = np.array(instance.matrix_world), _visibility(obj) & _visibility(parent)
+                lamp, found = read_lamp(obj, matrix, visibility, self._load_image)
+                lamps += [lamp] if lamp and np.isfinite(matrix).all() else []
+                differences += found + _object_differences(obj)
+            elif obj.type in _UNSUPPORTED:
+                differences.append(Difference(f"{_UNSUPPORTED[obj.type]} are left out", obj.name))
+
+        models = []
+        for batch in batches.values():
+            matrices = np.array(batch.matrices, np.float32)
+            finite = np.isfinite(matrices).all(axis=(1, 2))
+            if not finite.all():
+                differences.append(
+                    Difference("it is left out, as its transform is not finite", batch.name.split("/")[1])
+                )
+            matrices = _invertible(matrices[finite])
+            if batch.mesh and len(matrices) and batch.visibility:
+                models.append(Model(batch.name, batch.mesh, batch.materials, matrices, batch.visibility))
+
+        scene = depsgraph.scene_eval
+        self._materials = {key: self._materials[key] for key in materials}
+        world_uid = scene.world.original.session_uid if scene.world else -1
+        if not self._world or world_uid != self._world_uid:
+            self._world, self._world_uid = read_world(scene.world, self._load_image, check_cancel), world_uid
+        world, found = self._world
+        surfaces = [material for _, material in materials.values()]
+        if not lamps and not any(may_have(material, "emission") for material in (world, *surfaces)):
+            differences.append(Difference("the scene has no lights, so the picture is black"))
+        return Scene(models, surfaces, lamps, world, read_limits(scene)), list(dict.fromkeys(differences + found))

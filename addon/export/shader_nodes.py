@@ -1,0 +1,91 @@
+"""Shader nodes, lowered to the one layered surface."""
+
+from __future__ import annotations
+
+from irradia.scene.expression import ZERO, saturate
+from irradia.scene.surface import Shader, added, gloss, principled, scaled, shader
+
+from .graph import Node, Translator
+
+# Inputs of the Principled BSDF that have no effect here, by what happens instead.
+_LEFT_OUT = {
+    "Subsurface Weight": "subsurface scattering is rendered as diffuse",
+    "Coat Weight": "the coat is left out",
+    "Sheen Weight": "sheen is left out",
+    "Anisotropic": "anisotropy is left out",
+    "Anisotropy": "anisotropy is left out",
+    "Diffuse Roughness": "diffuse roughness is left out",
+    "Thin Film Thickness": "the thin film is left out",
+    "Thin Wall": "Thin Wall is left out",
+}
+
+
+def _common(node: Node) -> dict:
+    for name, message in _LEFT_OUT.items():
+        if name in node and not node[name].equals(0):
+            node.note(message)
+    distribution = getattr(node.node, "distribution", "GGX")
+    if distribution not in ("GGX", "MULTI_GGX"):
+        node.note("its distribution is rendered as GGX")
+    shape = {"roughness": node["Roughness"], "multiscatter": distribution == "MULTI_GGX"}
+    return shape | {"normal": node.linked("Normal", ZERO)}
+
+
+def _principled(node: Node) -> Shader:
+    return principled(
+        color=node["Base Color"],
+        metallic=node["Metallic"],
+        transmission=node["Transmission Weight"],
+        ior=node["IOR"],
+        specular_level=node["Specular IOR Level"],
+        specular_tint=node["Specular Tint"],
+        alpha=node["Alpha"],
+        emission=node["Emission Color"] * node["Emission Strength"],
+        **_common(node),
+    )
+
+
+def _diffuse(node: Node) -> Shader:
+    if node.node.type != "BSDF_DIFFUSE":
+        node.note("it is rendered as a Diffuse BSDF")
+    elif not node["Roughness"].equals(0):
+        node.note(_LEFT_OUT["Diffuse Roughness"])
+    return shader(diffuse=node["Color"], normal=node.linked("Normal", ZERO) if "Normal" in node else ZERO)
+
+
+def _metallic(node: Node) -> Shader:
+    node.note("it is rendered as a Principled metal")
+    return shader(metal=node["Base Color"] if "Base Color" in node else 0.8, metal_edge=1, **_common(node))
+
+
+def _glass(node: Node) -> Shader:
+    reflection = node["Color"] if node.node.type == "BSDF_GLASS" else ZERO
+    return shader(glass_reflection=reflection, glass_refraction=node["Color"], ior=node["IOR"], **_common(node))
+
+
+def _sum(node: Node, a: Shader, b: Shader) -> Shader:
+    both_glossy = not (gloss(a).equals(0) or gloss(b).equals(0))
+    if both_glossy and not (a.roughness.is_constant and a.roughness.data == b.roughness.data):
+        node.note("its two glossy shaders share one averaged roughness")
+    return added(a, b)
+
+
+def _mix(node: Node) -> Shader:
+    share = saturate(node[0])
+    if share.equals(0) or share.equals(1):
+        return node[1 + share.equals(1)]
+    return _sum(node, scaled(node[1], 1 - share), scaled(node[2], share))
+
+
+SHADER_NODES: dict[str, Translator] = {
+    "BSDF_PRINCIPLED": _principled,
+    "BSDF_GLOSSY": lambda node: shader(metal=node["Color"], metal_edge=node["Color"], **_common(node)),
+    "BSDF_METALLIC": _metallic,
+    "BSDF_GLASS": _glass,
+    "BSDF_REFRACTION": _glass,
+    "BSDF_TRANSPARENT": lambda node: shader(transparent=node["Color"]),
+    "MIX_SHADER": _mix,
+    "ADD_SHADER": lambda node: _sum(node, node[0], node[1]),
+    **dict.fromkeys(("EMISSION", "BACKGROUND"), lambda node: shader(emission=node["Color"] * node["Strength"])),
+    **dict.fromkeys(("BSDF_DIFFUSE", "BSDF_TRANSLUCENT", "SUBSURFACE_SCATTERING", "BSDF_TOON", "BSDF_SHEEN"), _diffuse),
+}

@@ -1,0 +1,79 @@
+"""The camera, the film and the scene's Cycles settings."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import bpy
+import numpy as np
+from irradia.errors import IrradiaError
+from irradia.scene.data import MAX_PIXELS, Camera, Limits, View
+
+from .differences import Difference
+
+_LIMITS = {
+    "bounces": "max_bounces",
+    "diffuse": "diffuse_bounces",
+    "glossy": "glossy_bounces",
+    "transmission": "transmission_bounces",
+    "transparent": "transparent_max_bounces",
+    "clamp_direct": "sample_clamp_direct",
+    "clamp_indirect": "sample_clamp_indirect",
+    "blur_glossy": "blur_glossy",
+    "reflective_caustics": "caustics_reflective",
+    "refractive_caustics": "caustics_refractive",
+}
+_FILM = {"pixel_filter": "pixel_filter_type", "filter_width": "filter_width", "exposure": "film_exposure"}
+
+
+def _from_cycles(scene: bpy.types.Scene, names: dict[str, str]) -> dict[str, Any]:
+    """Nothing if the Cycles add-on is off, which leaves its defaults."""
+    return {ours: getattr(scene.cycles, theirs) for ours, theirs in names.items()} if hasattr(scene, "cycles") else {}
+
+
+def read_limits(scene: bpy.types.Scene) -> Limits:
+    return Limits(**_from_cycles(scene, _LIMITS))
+
+
+def read_view(
+    depsgraph: bpy.types.Depsgraph, camera: bpy.types.Object | None, size: tuple[int, int]
+) -> tuple[View, list[Difference]]:
+    """`size` is that of the picture to render: of the border, if there is one."""
+    scene = depsgraph.scene_eval
+    render = scene.render
+    if not camera or camera.type != "CAMERA":
+        raise IrradiaError("The scene has no camera.")
+    if size[0] * size[1] > MAX_PIXELS:
+        raise IrradiaError(f"{size[0]} x {size[1]} pixels is past the limit of {MAX_PIXELS // 2**20} megapixels.")
+    camera = camera.evaluated_get(depsgraph)
+    data = camera.data
+    if data.type not in ("PERSP", "ORTHO"):
+        raise IrradiaError(
+            f"Camera '{camera.name}' is panoramic or custom; only perspective and orthographic ones render."
+        )
+    matrix = np.array(camera.matrix_world)
+    if not (np.isfinite(matrix).all() and np.linalg.det(matrix)):
+        raise IrradiaError(f"Camera '{camera.name}' has a zero scale or an invalid transform.")
+    matrix[:3, :3] /= np.linalg.norm(matrix[:3, :3], axis=0)
+
+    full = np.array([render.resolution_x, render.resolution_y]) * render.resolution_percentage // 100
+    pixel = {"scale_x": render.pixel_aspect_x, "scale_y": render.pixel_aspect_y}
+    projection = np.array(camera.calc_matrix_camera(depsgraph, x=int(full[0]), y=int(full[1]), **pixel))
+    # Blender truncates the border to whole pixels, in single precision.
+    border = np.float32([render.border_min_x, render.border_min_y]) * render.use_border
+    first = np.floor(border * np.float32(full)) if tuple(full) != size else np.zeros(2)
+    edges = 2 * np.stack([first, first + size]) / full - 1
+    shift = -projection[:2, 3] if data.type == "ORTHO" else projection[:2, 2]
+    left, right, bottom, top = ((edges + shift) / projection.diagonal()[:2]).T.reshape(-1).tolist()
+
+    lens = Camera(matrix, (left, right, bottom, top), data.type == "ORTHO", (data.clip_start, data.clip_end))
+    view = View(lens, size, scene.irradia.quality, transparent=render.film_transparent, **_from_cycles(scene, _FILM))
+    cycles = getattr(scene, "cycles", None)
+    left_out = {
+        Difference("depth of field is left out", camera.name): data.dof.use_dof,
+        Difference("motion blur is left out"): render.use_motion_blur,
+        Difference("Fast GI Approximation is left out"): cycles and cycles.use_fast_gi,
+        Difference("Transparent Glass is left out"): cycles and cycles.film_transparent_glass and view.transparent,
+        Difference("every view shows the same camera"): render.use_multiview,
+    }
+    return view, [difference for difference, applies in left_out.items() if applies]

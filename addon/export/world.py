@@ -1,0 +1,120 @@
+"""The world's shader. A graph that Irradia cannot run itself is baked to a map by Cycles."""
+
+from __future__ import annotations
+
+import json
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import bpy
+import numpy as np
+from irradia.errors import IrradiaError
+from irradia.files import replacing
+from irradia.scene.data import Array, Image, Material, digest
+from irradia.scene.expression import Input, lerp, panorama, read
+from irradia.scene.program import compile_shader
+from irradia.scene.surface import shader
+
+from .. import identity
+from ..second_blender import run_script
+from .differences import Difference
+from .materials import ImageLoader, read_shader, uses_nodes
+
+_KEPT_MAPS = 32  # each is 6 MB
+_OWN_PROPERTIES = {"rna_type", *bpy.types.ShaderNode.bl_rna.properties.keys()} - {"mute"}
+
+
+def read_world(
+    world: bpy.types.World | None, load_image: ImageLoader, check_cancel: Callable[[], None]
+) -> tuple[Material, list[Difference]]:
+    if not world or not uses_nodes(world):
+        return compile_shader(shader(emission=tuple(world.color) if world else 0)), []
+    surface, graph = read_shader(world.node_tree, load_image, is_world=True)
+    radiance, output = surface.emission, world.node_tree.get_output_node("CYCLES")
+    # Baking cannot bring back a volume or a missing file, and would lose an image's full size.
+    kept = [note for note in graph.notes if note[0] == output.name or "is missing" in note[1] or "Linear" in note[1]]
+    if len(kept) < len(graph.notes):
+        lighting, *backdrop = (
+            panorama(Image(pixels), read(Input.POSITION))
+            for pixels in _baked(world.node_tree, load_image, check_cancel)
+        )
+        radiance = lerp(lighting, backdrop[0], read(Input.IS_CAMERA)) if backdrop else lighting
+    seen = getattr(world, "cycles_visibility", None)
+    if seen and not seen.camera:
+        radiance = radiance * (1 - read(Input.IS_CAMERA))
+    if seen and not (seen.diffuse and seen.glossy and seen.transmission):
+        kept.append(("", "only its camera visibility is honoured"))
+    return compile_shader(shader(emission=radiance)), [
+        Difference(text, material=world.name, node=node) for node, text in kept
+    ]
+
+
+def _baked(tree: bpy.types.NodeTree, load_image: ImageLoader, check_cancel: Callable[[], None]) -> Array:
+    """[1 or 2, H, W, 4]: what lights the scene, then what the camera sees if that can differ.
+
+    Cycles runs in a second Blender, since this thread may not change Blender's data.
+    """
+    images: dict[str, Image] = {}
+
+    def describe(value: Any) -> Any:
+        if isinstance(value, bpy.types.NodeTree):
+            return _describe_tree(value, describe)
+        if isinstance(value, bpy.types.Image):
+            try:
+                image = load_image(value)
+            except IrradiaError:
+                return None
+            images[image.key] = image
+            return {"image": image.key, "srgb": image.srgb}
+        if isinstance(value, bpy.types.Object):
+            return {"matrix": [list(row) for row in value.matrix_world]}
+        if isinstance(value, bpy.types.ID) or value is None:
+            return None
+        if isinstance(value, bpy.types.bpy_struct):
+            names = [
+                p.identifier
+                for p in value.bl_rna.properties
+                if not p.is_readonly or p.type in ("POINTER", "COLLECTION")
+            ]
+            skipped = _OWN_PROPERTIES if isinstance(value, bpy.types.Node) else {"rna_type", "select"}
+            return {name: describe(getattr(value, name)) for name in names if name not in skipped}
+        return value if isinstance(value, str | int | float) else [describe(item) for item in value]
+
+    description = json.dumps(describe(tree))
+    cache = identity.cache_folder() / "worlds"
+    path = cache / f"{digest([], bpy.app.version_string + description)}.npy"
+    if not path.exists():
+        with replacing(path) as partial, tempfile.TemporaryDirectory() as folder:
+            Path(folder, "world.json").write_text(description)
+            for key, image in images.items():
+                np.save(Path(folder, key), image.pixels)
+            run_script(
+                Path(__file__).with_name("bake_world.py"), [folder, str(partial)], "Baking the world", check_cancel
+            )
+        for old in sorted(cache.glob("[!.]*.npy"), key=lambda file: -file.stat().st_mtime)[_KEPT_MAPS:]:
+            old.unlink(missing_ok=True)
+    return np.load(path)
+
+
+def _describe_tree(tree: bpy.types.NodeTree, describe: Callable[[Any], Any]) -> dict[str, Any]:
+    nodes = list(tree.nodes)
+
+    def values(sockets: Any) -> list[Any]:
+        return [describe(getattr(socket, "default_value", None)) for socket in sockets]
+
+    def end(node: bpy.types.Node, sockets: Any, socket: bpy.types.NodeSocket) -> list[int]:
+        return [nodes.index(node), list(sockets).index(socket)]
+
+    interface = [item for item in tree.interface.items_tree if item.item_type == "SOCKET"]
+    return {
+        "sockets": [[item.name, item.in_out, item.socket_type, item.hide_value] for item in interface],
+        "nodes": [[node.bl_idname, describe(node), values(node.inputs), values(node.outputs)] for node in nodes],
+        "links": [
+            end(link.from_node, link.from_node.outputs, link.from_socket)
+            + end(link.to_node, link.to_node.inputs, link.to_socket)
+            for link in tree.links
+            if not link.is_muted
+        ],
+    }
