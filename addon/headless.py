@@ -45,7 +45,7 @@ def prepare(job: dict[str, Any]) -> bpy.types.Scene:
     if job["quality"]:
         scene.irradia.quality = job["quality"].upper()
     if job["size"]:
-        render.resolution_x, render.resolution_y, render.resolution_percentage = *job["size"], 100
+        (render.resolution_x, render.resolution_y), render.resolution_percentage = job["size"], 100
     if bpy.app.version >= (5, 0):
         settings.media_type = "IMAGE"
     wanted = "OPEN_EXR" if job["output"].lower().endswith(".exr") else "PNG"

@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import bpy
+
 from irradia.blender import script_command
 from irradia.errors import IrradiaError
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import traceback
 from typing import Any
 
 import bpy
+
 from irradia.errors import IrradiaError
 
 from .. import identity
@@ -28,9 +30,14 @@ class IrradiaEngine(bpy.types.RenderEngine):
             final.render(self, depsgraph, self._exporter)
         except final.Cancelled:
             pass
-        except IrradiaError as error:
-            self.error_set(str(error))
-            self.report({"ERROR"}, str(error))
+        except Exception as error:
+            # Without an error report, Blender would save the empty result over the user's output.
+            message = str(error)
+            if not isinstance(error, IrradiaError):
+                traceback.print_exc()
+                message = f"Irradia failed with {type(error).__name__}: {error}"
+            self.error_set(message)
+            self.report({"ERROR"}, message)
 
     def update_render_passes(self, scene: bpy.types.Scene, layer: bpy.types.ViewLayer) -> None:
         self.register_pass(scene, layer, "Combined", 4, "RGBA", "COLOR")

@@ -7,6 +7,7 @@ from contextlib import closing
 
 import bpy
 import numpy as np
+
 from irradia.scene.data import Progress, Tile
 
 from ..export.differences import Difference
@@ -42,7 +43,7 @@ def render(engine: bpy.types.RenderEngine, depsgraph: bpy.types.Depsgraph, expor
 
     exporter.forget_changes(depsgraph)
     layer = depsgraph.view_layer
-    view, differences = read_view(depsgraph, engine.camera_override, (engine.resolution_x, engine.resolution_y))
+    view, differences = read_view(depsgraph, engine.camera_override)
     view.passes = enabled_passes(layer)
     for name in view.passes:
         label, _, channels, _ = PASSES[name]

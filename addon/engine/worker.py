@@ -6,6 +6,7 @@ import os
 import sys
 
 import bpy
+
 from irradia.errors import IrradiaError
 from irradia.worker.client import Worker
 

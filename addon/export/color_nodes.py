@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 
 import numpy as np
+
 from irradia.scene.data import Image
 from irradia.scene.expression import (
     LUMINANCE,

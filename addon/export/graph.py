@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import bpy
+
 from irradia.scene.data import Image
 from irradia.scene.expression import LUMINANCE, Expr, dot, lift
 from irradia.scene.surface import Shader, Surface, shader
@@ -31,6 +32,7 @@ class Graph:
     load_image: Callable[[bpy.types.Image], Image]
     is_world: bool = False
     notes: list[tuple[str, str]] = field(default_factory=list)  # node name, message
+    gaps: list[tuple[str, str]] = field(default_factory=list)  # the notes that baking with Cycles would mend
 
 
 class Scope:
@@ -87,6 +89,7 @@ class Scope:
             return self.graph.translate(node)
         except Unsupported as gap:
             node.note(str(gap))
+            self.graph.gaps.append(self.graph.notes[-1])
             return gap.fallback
 
 

@@ -6,6 +6,7 @@ import os
 
 import bpy
 import numpy as np
+
 from irradia.errors import IrradiaError
 from irradia.scene.data import Image
 
@@ -43,7 +44,8 @@ def read_image(image: bpy.types.Image) -> Image:
 
 
 def _to_scene_linear(rgba: np.ndarray, space: str) -> None:
-    import PyOpenColorIO  # Blender's own
+    bpy.utils.expose_bundled_modules()
+    import PyOpenColorIO
 
     path = bpy.utils.system_resource("DATAFILES", path="colormanagement")
     config = PyOpenColorIO.Config.CreateFromFile(os.environ.get("OCIO") or f"{path}/config.ocio")

@@ -25,8 +25,8 @@ from irradia.scene.expression import (
 
 from .graph import Node, Translator, Unsupported
 from .images import has_own_alpha
-from .meshes import COLOR, GENERATED, NAMED, TANGENT, UV
 from .math_nodes import mapped
+from .meshes import COLOR, GENERATED, NAMED, TANGENT, UV
 
 _MISSING_IMAGE = lift((1, 0, 1))
 _EXTENSIONS = {"REPEAT": 0, "EXTEND": Lookup.EXTEND, "CLIP": Lookup.CLIP, "MIRROR": Lookup.MIRROR}
@@ -89,21 +89,23 @@ def _image(node: Node) -> Expr:
     try:
         image = node.scope.graph.load_image(source.image)
     except IrradiaError as error:
-        raise Unsupported(str(error), ONE if wants_alpha else _MISSING_IMAGE) from error
+        node.note(str(error))
+        return ONE if wants_alpha else _MISSING_IMAGE
     if source.image.source in ("TILED", "SEQUENCE", "MOVIE"):
         node.note("only one tile or frame of its image is used")
     if source.interpolation in ("Cubic", "Smart"):
         node.note("its interpolation is rendered as Linear")
-    if source.projection not in ("FLAT", "EQUIRECTANGULAR"):
-        node.note(f"its {source.projection.replace('_', ' ').title()} projection is left out")
     flags = Lookup.NEAREST * (source.interpolation == "Closest") | Lookup.ALPHA * wants_alpha
-    is_world = node.scope.graph.is_world
     if source.type == "TEX_ENVIRONMENT":
-        return panorama(image, _placed(node, node.linked("Vector", read(Input.POSITION))), flags)
-    # Cycles restores the colour under the alpha only where the material uses that alpha.
-    flags |= Lookup.UNPREMULTIPLY * (source.outputs["Alpha"].is_linked and has_own_alpha(source.image))
-    uv = node.linked("Vector", ZERO if is_world else attribute(UV))
-    return texture(image, _placed(node, uv), flags | _EXTENSIONS[source.extension])
+        value = panorama(image, _placed(node, node.linked("Vector", read(Input.POSITION))), flags)
+    else:
+        # Cycles restores the colour under the alpha only where the material uses that alpha.
+        flags |= Lookup.UNPREMULTIPLY * (source.outputs["Alpha"].is_linked and has_own_alpha(source.image))
+        uv = node.linked("Vector", ZERO if node.scope.graph.is_world else attribute(UV))
+        value = texture(image, _placed(node, uv), flags | _EXTENSIONS[source.extension])
+    if source.projection not in ("FLAT", "EQUIRECTANGULAR"):
+        raise Unsupported(f"its {source.projection.replace('_', ' ').title()} projection is left out", value)
+    return value
 
 
 def _placed(node: Node, vector: Expr) -> Expr:

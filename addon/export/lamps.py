@@ -6,6 +6,7 @@ from typing import Any
 
 import bpy
 import numpy as np
+
 from irradia.scene.data import Array, Lamp, Ray
 
 from .differences import Difference

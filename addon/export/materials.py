@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import bpy
+
 from irradia.errors import IrradiaError
 from irradia.scene.data import Image, Material
 from irradia.scene.expression import lift
@@ -60,7 +61,7 @@ def read_shader(tree: bpy.types.NodeTree, load_image: ImageLoader, is_world: boo
 
 def read_material(material: bpy.types.Material | None, load_image: ImageLoader) -> tuple[Material, list[Difference]]:
     if not material:
-        return compile_shader(principled(0.8) if bpy.app.version >= (4, 3) else shader(diffuse=0.8)), []
+        return compile_shader(principled(0.8)), []
     if not uses_nodes(material):
         color, level = tuple(material.diffuse_color), material.specular_intensity
         return compile_shader(principled(color, material.roughness, material.metallic, specular_level=level)), []

@@ -7,6 +7,7 @@ from typing import Any
 
 import bpy
 import numpy as np
+
 from irradia.scene.data import Array, Mesh
 
 # An attribute's name is one of these, then the layer's name or nothing for the default layer.
@@ -55,7 +56,8 @@ def read_mesh(mesh: bpy.types.Mesh, slot_count: int, wanted: Iterable[str]) -> t
         if not len(order):
             return None, broken
     if order is not None:
-        corners, faces, triangles, slots = (array.take(order, axis=0) for array in (corners, faces, triangles, slots))
+        corners, triangles = corners.take(order, axis=0), triangles.take(order, axis=0)
+        faces, slots = faces[order], slots[order]
 
     def at_corners(layer: bpy.types.Attribute | None) -> Array | None:
         indices = {"POINT": triangles, "CORNER": corners, "FACE": np.broadcast_to(faces[:, None], corners.shape)}

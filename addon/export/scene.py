@@ -9,6 +9,7 @@ from typing import Any
 
 import bpy
 import numpy as np
+
 from irradia.scene.data import Array, Image, Lamp, Material, Mesh, Model, Ray, Scene
 from irradia.scene.program import may_have
 
@@ -116,7 +117,7 @@ class Exporter:
 
         def new_batch(obj: bpy.types.Object, parent: bpy.types.Object | None) -> _Batch:
             check_cancel()
-            sources = [override and override.evaluated_get(depsgraph) or slot.material for slot in obj.material_slots]
+            sources = [(override and override.evaluated_get(depsgraph)) or slot.material for slot in obj.material_slots]
             slots = [material_of(source, obj.name) for source in sources or [override]]
             wanted = frozenset(name for _, material in slots for name in material.attributes)
             # An address names evaluated data until whatever made that data is evaluated again.
@@ -134,7 +135,11 @@ class Exporter:
                 )
             name = f"{parent.name_full if parent else ''}/{obj.name_full}"
             names[name] += 1
-            visibility = _visibility(obj) & _visibility(parent)
+            visibility, base = _visibility(obj) & _visibility(parent), (parent or obj).original
+            if base.indirect_only_get(view_layer=depsgraph.view_layer):
+                visibility &= ~int(Ray.CAMERA)
+            if base.holdout_get(view_layer=depsgraph.view_layer):
+                differences.append(Difference("its holdout is left out", obj.name))
             return _Batch(f"{name}/{names[name]}", mesh, [index for index, _ in slots], visibility)
 
         shared: dict[Any, tuple[Mesh | None, int]] = {}

@@ -6,6 +6,7 @@ from typing import Any
 
 import bpy
 import numpy as np
+
 from irradia.errors import IrradiaError
 from irradia.scene.data import MAX_PIXELS, Camera, Limits, View
 
@@ -35,16 +36,12 @@ def read_limits(scene: bpy.types.Scene) -> Limits:
     return Limits(**_from_cycles(scene, _LIMITS))
 
 
-def read_view(
-    depsgraph: bpy.types.Depsgraph, camera: bpy.types.Object | None, size: tuple[int, int]
-) -> tuple[View, list[Difference]]:
-    """`size` is that of the picture to render: of the border, if there is one."""
+def read_view(depsgraph: bpy.types.Depsgraph, camera: bpy.types.Object | None) -> tuple[View, list[Difference]]:
+    """With a border, the view is of that part alone."""
     scene = depsgraph.scene_eval
     render = scene.render
     if not camera or camera.type != "CAMERA":
         raise IrradiaError("The scene has no camera.")
-    if size[0] * size[1] > MAX_PIXELS:
-        raise IrradiaError(f"{size[0]} x {size[1]} pixels is past the limit of {MAX_PIXELS // 2**20} megapixels.")
     camera = camera.evaluated_get(depsgraph)
     data = camera.data
     if data.type not in ("PERSP", "ORTHO"):
@@ -60,9 +57,14 @@ def read_view(
     pixel = {"scale_x": render.pixel_aspect_x, "scale_y": render.pixel_aspect_y}
     projection = np.array(camera.calc_matrix_camera(depsgraph, x=int(full[0]), y=int(full[1]), **pixel))
     # Blender truncates the border to whole pixels, in single precision.
-    border = np.float32([render.border_min_x, render.border_min_y]) * render.use_border
-    first = np.floor(border * np.float32(full)) if tuple(full) != size else np.zeros(2)
-    edges = 2 * np.stack([first, first + size]) / full - 1
+    border = [[render.border_min_x, render.border_min_y], [render.border_max_x, render.border_max_y]]
+    corners = np.floor(
+        np.array(border if render.use_border else [[0, 0], [1, 1]], np.float32) * full.astype(np.float32)
+    )
+    size = int(corners[1, 0] - corners[0, 0]), int(corners[1, 1] - corners[0, 1])
+    if size[0] * size[1] > MAX_PIXELS:
+        raise IrradiaError(f"{size[0]} x {size[1]} pixels is past the limit of {MAX_PIXELS // 2**20} megapixels.")
+    edges = 2 * corners / full - 1
     shift = -projection[:2, 3] if data.type == "ORTHO" else projection[:2, 2]
     left, right, bottom, top = ((edges + shift) / projection.diagonal()[:2]).T.reshape(-1).tolist()
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import bpy
 import numpy as np
+
 from irradia.errors import IrradiaError
 from irradia.files import replacing
 from irradia.scene.data import Array, Image, Material, digest
@@ -32,10 +33,8 @@ def read_world(
     if not world or not uses_nodes(world):
         return compile_shader(shader(emission=tuple(world.color) if world else 0)), []
     surface, graph = read_shader(world.node_tree, load_image, is_world=True)
-    radiance, output = surface.emission, world.node_tree.get_output_node("CYCLES")
-    # Baking cannot bring back a volume or a missing file, and would lose an image's full size.
-    kept = [note for note in graph.notes if note[0] == output.name or "is missing" in note[1] or "Linear" in note[1]]
-    if len(kept) < len(graph.notes):
+    radiance, kept = surface.emission, [note for note in graph.notes if note not in graph.gaps]
+    if graph.gaps:
         lighting, *backdrop = (
             panorama(Image(pixels), read(Input.POSITION))
             for pixels in _baked(world.node_tree, load_image, check_cancel)

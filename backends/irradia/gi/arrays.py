@@ -20,8 +20,8 @@ from ..worker import llvm
 # Dr.Jit reads this as it loads.
 os.environ[llvm.VARIABLE] = str(llvm.find() or llvm.fetch())
 
-import drjit as dr  # noqa: E402
-import mitsuba as mi  # noqa: E402
+import drjit as dr
+import mitsuba as mi
 
 
 def _why_not_cuda() -> str:

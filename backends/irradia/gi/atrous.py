@@ -96,5 +96,5 @@ class _Exchange(torch.autograd.Function):
 
 
 def exchange(state: Tensor, guides: Tensor, flow: Tensor, stops: Tensor, step: tuple[int, int]) -> Tensor:
-    """`state` [B, H, W, 12], `guides` [B, H, W, 16], `flow` [B, H/2, W/2, 8], `stops` [36]; `step` in rows and columns."""
+    """`state` [B, H, W, 12], `guides` [B, H, W, 16], `flow` [B, H/2, W/2, 8], `stops` [36]; `step` as (y, x)."""
     return _Exchange.apply(state, guides, flow, stops, step)

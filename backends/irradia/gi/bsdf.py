@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from ..scene.data import Ray
 from ..scene.surface import Surface
 from . import microfacet as ggx
-from .arrays import Bool, Float, UInt32, Vec2, Vec3, dr, grey, frame, from_frame, unit, when
+from .arrays import Float, UInt32, Vec2, Vec3, dr, frame, from_frame, grey, unit, when
 from .beacons import Beacons
 from .geometry import Point
 from .materials import SINGULAR
@@ -114,8 +114,10 @@ class Bsdf:
         pdf = self._shares[0] * cosine + (self._shares[1] * density + self._shares[2] * glass_density) * counts
         return Response(self.diffuse_albedo * cosine, (color * density + glass_value) * (unshadowed * counts), pdf)
 
-    def sample(self, u: Vec2, fresnel_u: Float, beacons: Beacons) -> tuple[Vec3, Response, UInt32]:
-        """A direction, the response divided by the pdf, and the new ray's kind: 0 if it passes through."""
+    def sample(self, u: Vec2, fresnel_u: Float, beacons: Beacons) -> tuple[Vec3, Response, UInt32, Float]:
+        """A direction; the response divided by the pdf; the new ray's kind, 0 if it passes through; and how
+        many times likelier the beacons made it.
+        """
         diffuse, mirror, glass, clear = self._shares
         is_diffuse = u.x < diffuse
         is_mirror = ~is_diffuse & (u.x < diffuse + mirror)
@@ -136,9 +138,10 @@ class Bsdf:
         # The pdf that is returned leaves the beacons out, as do the weights of shadow rays.
         steered = beacons.pdf(self._position, self.normal, direction) - dr.maximum(local.z, 0) * dr.inv_pi
         scale = dr.select(valid & ~is_clear, dr.rcp(response.pdf + diffuse * steered), 0)
+        steering = dr.select(scale > 0, dr.rcp(scale * response.pdf), 1)
         specular = dr.select(is_clear, self.transparent / clear, response.specular * scale)
         singular = ~is_diffuse & (self._alpha <= SINGULAR_ALPHA)
         kind = dr.select(is_diffuse, UInt32(int(Ray.DIFFUSE)), int(Ray.GLOSSY))
         kind = dr.select(refracts, int(Ray.TRANSMISSION), kind) | dr.select(singular, UInt32(SINGULAR), 0)
         weights = Response(response.diffuse * scale, specular, dr.select(singular, SINGULAR_PDF, response.pdf))
-        return direction, weights, dr.select(is_clear, 0, kind)
+        return direction, weights, dr.select(is_clear, 0, kind), steering

@@ -46,6 +46,7 @@ class UNet(nn.Module):
         self.quarter_out, self.half_out = _conv(deep, width), _conv(width, width)
         self.flow = nn.Conv2d(width, len(LEVELS) * 8, 1)
         self.pixels = nn.Conv2d(width, 4 * 8, 1)
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         nn.init.zeros_(self.flow.weight)
         nn.init.normal_(self.pixels.weight, std=0.02)
 
@@ -64,7 +65,7 @@ class Decoder(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.network = UNet(width).to(memory_format=torch.channels_last) if width else None
+        self.network = UNet(width) if width else None
         # See `atrous` for both. Whatever must be positive is kept as its log.
         stops = torch.zeros(len(LEVELS), SIGNALS, GUIDES + 1)
         stops[..., :4] = 2.5

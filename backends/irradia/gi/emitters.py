@@ -109,8 +109,8 @@ def triangle_rows(
     _, emission = dr.while_loop(state, lambda i, _: i < _EMISSION_SAMPLES, add, mode="symbolic")
     outputs = [a, b - a, c - a, unit(cross), emission, dr.norm(cross) / 2]
     dr.eval(outputs)
-    for columns, values in zip((CENTRE, U, V, NORMAL, FRONT, SIZE), outputs, strict=True):
-        rows[:, columns] = values.numpy().T[::2]
+    rows[:, : FRONT.stop] = np.concatenate([values.numpy() for values in outputs[:-1]]).T[::2]
+    rows[:, SIZE] = outputs[-1].numpy()[::2]
     rows[:, BACK] = emission.numpy().T[1::2]
     visibility = np.repeat([model.visibility for model in models], [len(model.world_from_object) for model in models])
     rows[:, VISIBILITY] = visibility[instance] | Ray.SHADOW

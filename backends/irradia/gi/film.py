@@ -47,7 +47,6 @@ class Film:
     token_light: Any  # 1: the tokens' own luminance here
     token_share: Any  # 1: the share of samples for which that is known
     alpha: Any  # 1
-    depth_m: Any  # 1: of the nearest sample
     samples: Any  # 1
 
     @staticmethod
@@ -64,7 +63,7 @@ class Film:
         return self.direct + self.ambient + self.specular + self.emission
 
 
-_SPANS = list(pairwise(accumulate([3] * 9 + [1] * 8, initial=0)))
+_SPANS = list(pairwise(accumulate([3] * 9 + [1] * 7, initial=0)))
 CHANNELS = 36  # those, padded
 
 
@@ -137,6 +136,13 @@ class Exposure:
             yield (row + rows) / height
         yield torch.cat(strips) if len(strips) > 1 else strips[0]
 
+    def depth_m(self, x: int, y: int, width: int, height: int) -> Tensor:
+        """[H, W, 1], through the centre of each pixel."""
+        lane, across = dr.arange(UInt32, width * height), uniform(width, UInt32)
+        place = Vec2(Float(lane % across), Float(lane // across)) + uniform([x + 0.5, y + 0.5], Vec2)
+        path, point, _, _ = self._first_surface(self._lens.path(place / self._size))
+        return dr.select(path.alive, self._lens.depth_m(point.position), NO_DEPTH).torch().reshape(height, width, 1)
+
     def _sample(self, x: int, y: int, width: int, height: int, samples: int) -> Tensor:
         count = width * height
         lane, across = dr.arange(UInt32, count), uniform(width // _BLOCK, UInt32)
@@ -150,13 +156,13 @@ class Exposure:
         def add(i: UInt32, sums: list[Float]) -> tuple[UInt32, list[Float]]:
             index = first_index + i
             place = Vec2(Float(column), Float(row)) + 0.5 + self._filter.offset(sampler.point(index, self._seed + 4))
-            *values, depth, _ = _flatten(self._first_bounce(place / self._size, pixel, index, queue))
-            return i + 1, [*(a + b * weight for a, b in zip(sums, values, strict=False)), dr.minimum(sums[-1], depth)]
+            values = _flatten(self._first_bounce(place / self._size, pixel, index, queue))
+            return i + 1, [a + b * weight for a, b in zip(sums, values, strict=False)]
 
-        state = dr.zeros(UInt32, count), [Float(0) for _ in range(_SPANS[-2][0])] + [Float(NO_DEPTH)]
+        state = dr.zeros(UInt32, count), [Float(0) for _ in range(_SPANS[-1][0])]
         _, sums = dr.while_loop(state, lambda i, _: i < total, add, mode="symbolic")
         film = dr.empty(Float, CHANNELS * count)
-        dr.scatter(film, mi.ArrayXf([*sums, Float(total), Float(0)]), pixel)
+        dr.scatter(film, mi.ArrayXf([*sums, Float(total), Float(0), Float(0)]), pixel)
         dr.eval(film, queue.length)
         if unfinished := queue.length[0]:
             self._follow(queue, unfinished, film, weight)
@@ -231,12 +237,11 @@ class Exposure:
                 token_light=luminance(token_light),
                 token_share=dr.select(known, Float(1), 0),
                 alpha=alpha,
-                depth_m=self._lens.depth_m(point.position),
                 samples=Float(1),
             )
 
         empty = Film.of([Float(0) for _ in range(CHANNELS)])
-        empty.emission, empty.alpha, empty.depth_m = glow, alpha, Float(NO_DEPTH)
+        empty.emission, empty.alpha = glow, alpha
         return when(path.alive, shade, empty)
 
     def _follow(self, queue: _Queue, count: int, film: Float, weight: Float) -> None:

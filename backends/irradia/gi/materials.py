@@ -5,7 +5,9 @@ They are interpreted, not traced into the kernel, so a new material compiles not
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -68,7 +70,9 @@ class Materials:
             value = Vec3(0)
             for name, operation in CHEAP.items():
                 value = dr.select(op == OPCODES[name], operation(_AS_NUMPY, a, b, c), value)
-            branches = {name: lambda f=operation: Vec3(f(_AS_NUMPY, a, b, c)) for name, operation in COSTLY.items()}
+            branches: dict[str, Callable[[], Vec3]] = {
+                name: partial(f, _AS_NUMPY, a, b, c) for name, f in COSTLY.items()
+            }
             branches |= {
                 "input": lambda: self._input(data, point, normal, arrival),
                 "attribute": lambda: self._geometry.attribute(point.hit, data, flags == int(Lookup.ALPHA)),

@@ -31,6 +31,7 @@ class Path:
     reach: Float
     behind: Float  # from the last bounce to `origin`, past transparent surfaces
     throughput: Vec3
+    unsteered: Float  # the throughput that Cycles would have, which knows no beacons, over this one
     pdf: Float  # of the last bounce
     least_pdf: Float
     spread: Float  # the angle of the cone that the ray stands for
@@ -76,7 +77,9 @@ class Bounce:
 def from_camera(origin: Vec3, direction: Vec3, reach: Float) -> Path:
     zero, sharp = Float(0), Float(SINGULAR_PDF)
     kind = UInt32(int(Ray.CAMERA))
-    return Path(origin, direction, reach, zero, Vec3(1), sharp, sharp, zero, zero, kind, UInt32(0), Bool(True))
+    return Path(
+        origin, direction, reach, zero, Vec3(1), Float(1), sharp, sharp, zero, zero, kind, UInt32(0), Bool(True)
+    )
 
 
 def is_spent(stage: Stage, path: Path) -> Bool:
@@ -86,17 +89,17 @@ def is_spent(stage: Stage, path: Path) -> Bool:
     return spent | (path.count(GLOSSY_SHIFT) > limits.glossy) | (path.count(TRANSMISSION_SHIFT) > limits.transmission)
 
 
-def _clamping(stage: Stage, radiance: Vec3, indirect: Bool) -> Float:
+def _clamping(stage: Stage, path: Path, radiance: Vec3, indirect: Bool) -> Float:
     """The factor that keeps a contribution within the scene's clamps."""
     limit = 3 * dr.select(indirect, stage.limits.clamp_indirect, stage.limits.clamp_direct)
-    total = dr.sum(abs(radiance))
+    total = dr.sum(abs(radiance)) * path.unsteered
     return dr.select((limit > 0) & (total > limit), limit / total, 1)
 
 
 def _found(stage: Stage, path: Path, radiance: Vec3, active: Bool) -> Vec3:
     """The contribution of emission that the path has run into."""
     radiance = radiance * path.throughput
-    radiance *= _clamping(stage, radiance, path.depth > 1)
+    radiance *= _clamping(stage, path, radiance, path.depth > 1)
     return dr.select(active & dr.isfinite(dr.sum(radiance)), radiance, 0)
 
 
@@ -171,15 +174,19 @@ def scatter(
         passing = stage.transmittance(origin, dr.normalize(offset), reach, Ray.SHADOW, matters & light.casts_shadow)
         weight = path.throughput * dr.select(light.casts_shadow, passing, 1)
         # Cycles sends one shadow ray for all the groups, so each of its samples is that much brighter.
-        weight *= _clamping(stage, weight * (light.diffuse + light.specular) * Float(lights.group_count), indirect)
+        weight *= _clamping(
+            stage, path, weight * (light.diffuse + light.specular) * Float(lights.group_count), indirect
+        )
         diffuse = weight * light.diffuse
         lamps, sky = lamps + dr.select(is_world, 0, diffuse), sky + dr.select(is_world, diffuse, 0)
         return group + 1, lamps, sky, specular + weight * light.specular
 
     state = UInt32(0), Vec3(0), Vec3(0), Vec3(0)
-    _, *direct = dr.while_loop(state, lambda group, *_: lit & (group < lights.group_count), add, mode="symbolic")
+    _, lamps, sky, specular = dr.while_loop(
+        state, lambda group, *_: lit & (group < lights.group_count), add, mode="symbolic"
+    )
 
-    direction, weights, kind = bsdf.sample(onward, fresnel_u, stage.beacons)
+    direction, weights, kind, steering = bsdf.sample(onward, fresnel_u, stage.beacons)
     weight = weights.diffuse + weights.specular
     shift = dr.select((kind & int(Ray.GLOSSY)) != 0, UInt32(GLOSSY_SHIFT), DIFFUSE_SHIFT)
     shift = dr.select((kind & int(Ray.TRANSMISSION)) != 0, TRANSMISSION_SHIFT, shift)
@@ -189,6 +196,7 @@ def scatter(
         reach=Float(FAR),
         behind=Float(0),
         throughput=path.throughput,
+        unsteered=path.unsteered * steering,
         pdf=weights.pdf,
         least_pdf=dr.minimum(path.least_pdf, weights.pdf),
         spread=dr.maximum(path.spread, dr.minimum(dr.rsqrt(dr.pi * weights.pdf), 1)),
@@ -205,4 +213,6 @@ def scatter(
 
     share = dr.select(weight > 0, weights.diffuse / weight, 0)
     albedos = bsdf.diffuse_albedo, bsdf.specular_albedo
-    return Bounce(_found(stage, path, emission, glows), *direct, *albedos, bsdf.normal, bsdf.roughness, share), after
+    return Bounce(
+        _found(stage, path, emission, glows), lamps, sky, specular, *albedos, bsdf.normal, bsdf.roughness, share
+    ), after

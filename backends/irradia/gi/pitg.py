@@ -3,12 +3,14 @@
     L <- E + albedo * A L
 
 The paper learns A in feature space. Here rays measure it, and the learned term repairs their noise:
-each token attends to its neighbours' rays as well as its own, with logits that are the log of the
-measured ray counts plus a learned term. Radiance rides linearly in the values and the weights are
-convex, so a white furnace stays white and exposure needs no training.
+each token pools its rays with its neighbours', by logits that are the log of the measured ray counts
+plus a learned term, and reads the pools back by the same weights. Radiance rides linearly in the
+values and pooling conserves it, so a white furnace stays white and exposure needs no training.
 """
 
 from __future__ import annotations
+
+import math
 
 import torch
 from scipy.spatial import KDTree
@@ -16,7 +18,7 @@ from torch import Tensor, nn
 
 from ..scene.data import Limits
 from .hoct import Tokens, albedo, contrast
-from .patches import Patches, Sparse
+from .patches import Patches, Sparse, starts
 from .walks import CELL, DIFFUSE, LAMPS, NORMAL, OPENNESS, POSITION, SKY
 
 NEIGHBOURS = 8  # counting the token itself
@@ -32,8 +34,8 @@ class Attention(nn.Module):
         super().__init__()
         self.logits = nn.Sequential(nn.Linear(_FEATURES, width), nn.ReLU(), nn.Linear(width, HEADS))
 
-    def forward(self, patches: Patches, tokens: Tokens, light: Tensor) -> list[Sparse]:
-        """`light` [T, HEADS] is each head's unrepaired brightness. Returns a [T, T] matrix for each head."""
+    def forward(self, patches: Patches, tokens: Tokens, light: Tensor) -> list[Tokens]:
+        """`light` [T, HEADS] is each head's unrepaired brightness. Returns how each head pools the tokens."""
         with torch.no_grad():
             count = tokens.pool @ patches.count + 1e-6
             mean = (tokens.pool @ (patches.mean * patches.count)) / count
@@ -61,10 +63,15 @@ class Attention(nn.Module):
                 contrast(lights, around),
                 each(around[..., :2] / (around.abs().sum(dim=2, keepdim=True) + 1e-20)),
             ]
-        trust = (self.logits(torch.cat(features, dim=2)) - 1).sigmoid()
-        trust = torch.cat([torch.ones_like(trust[:, :1]), trust[:, 1:]], dim=1)
-        offsets = torch.arange(len(near), device=near.device) * NEIGHBOURS
-        return [Sparse(offsets, near.reshape(-1), head.reshape(-1)) for head in trust.unbind(dim=2)]
+            itself = torch.arange(NEIGHBOURS, device=near.device) == 0
+            measured = torch.where(itself, 3, 0)[:, None] + (counts + 0.1).log()
+        shares = (measured + self.logits(torch.cat(features, dim=2))).softmax(dim=1).reshape(-1, HEADS)
+        columns, rows = near.reshape(-1), torch.arange(len(near), device=near.device)
+        order, offsets = columns.int().argsort(stable=True), starts(columns.bincount(minlength=len(near)))
+        return [
+            Tokens(Sparse(offsets, order // NEIGHBOURS, share[order]), Sparse(rows * NEIGHBOURS, columns, share))
+            for share in shares.T.contiguous()
+        ]
 
 
 def _neighbours(mean: Tensor, used: Tensor) -> Tensor:
@@ -84,8 +91,11 @@ def bounce(patches: Patches, radiance: Tensor) -> Tensor:
     return patches.tint * (patches.rays @ radiance) / patches.count
 
 
-def solve(patches: Patches, tokens: Tokens, attention: Attention | None, limits: Limits) -> Tensor:
-    """[P, 3]: the radiance that each patch reflects. Without `attention`, from the raw form factors."""
+def solve(patches: Patches, tokens: Tokens, attention: Attention | None, limits: Limits, stride: float = 1.0) -> Tensor:
+    """[P, 3]: the radiance that each patch reflects. Without `attention`, from the raw form factors.
+
+    `stride` is how many bounces a ray makes, on average, before it lands.
+    """
     reflectance, count = albedo(patches), patches.count
     diffuse = patches.mean[:, DIFFUSE]
     # Tokens hold light with the albedo divided out, so patches of any colour can share one.
@@ -95,25 +105,25 @@ def solve(patches: Patches, tokens: Tokens, attention: Attention | None, limits:
     def gathered(radiance: Tensor) -> Tensor:
         return tokens.pool @ (patches.tint * (patches.rays @ radiance))
 
-    heads: list[Sparse | None] = [None] * HEADS
+    heads: list[Tokens | None] = [None] * HEADS
     if attention:
         with torch.no_grad():
             once = gathered(reflectance * (tokens.spread @ ((lamps + sky) / mass)))
             light = torch.stack([part.sum(dim=1) / mass.sum(dim=1) for part in (lamps, sky, once)], dim=1)
         heads = attention(patches, tokens, light)
-    masses = [head @ mass if head else mass for head in heads]
+    masses = [head.pool @ mass + 1e-9 if head else mass for head in heads]
 
     def attend(index: int, sums: Tensor) -> Tensor:
         head = heads[index]
-        return tokens.spread @ ((head @ sums if head else sums) / masses[index])
+        return tokens.spread @ (head.spread @ ((head.pool @ sums) / masses[index]) if head else sums / mass)
 
     emission = reflectance * (attend(0, lamps) + attend(1, sky))
     # The ray that reads the tokens has made one diffuse bounce. Glossy ones may outlast the rest.
-    steps = max(min(limits.diffuse, limits.bounces) - 1, 0)
-    glossy_steps = min(limits.glossy, limits.bounces - 1 - steps, 2)
+    steps = max(min(limits.diffuse, limits.bounces) / stride - 1, 0)
+    glossy_steps = min(limits.glossy, limits.bounces - max(limits.diffuse, 1), 2)
     radiance, incoming = emission, torch.zeros_like(emission)
-    for _ in range(steps):
-        incoming, before = attend(2, gathered(radiance)), radiance
+    for step in range(math.ceil(steps)):
+        incoming, before = incoming.lerp(attend(2, gathered(radiance)), min(steps - step, 1)), radiance
         radiance = emission + reflectance * incoming
         if ((radiance - before) * count).sum() <= _CONVERGED * (radiance * count).sum():
             return radiance

@@ -27,7 +27,7 @@ class Budget:
 
 BUDGETS: dict[Quality, Budget] = {
     "DRAFT": Budget(1, 2**15),
-    "STANDARD": Budget(4, 2**17),
+    "STANDARD": Budget(8, 2**16),
     "HIGH": Budget(32, 2**19),
 }
 
@@ -67,13 +67,15 @@ class Renderer:
                 else:
                     inner = slice(bottom - y, top - y), slice(left - x, right - x)
                     passes = self._develop(result, view)
+                    if "depth" in view.passes:
+                        passes["depth"] = exposure.depth_m(x, y, *size)
                     yield Tile(
                         left, bottom, {name: image[inner].contiguous().cpu().numpy() for name, image in passes.items()}
                     )
 
     def _develop(self, channels: torch.Tensor, view: View) -> dict[str, torch.Tensor]:
         film, color = Film.split(channels), self.model.decoder(channels[None])[0] * view.exposure
-        extras = {"depth": film.depth_m, "normal": film.normal, "albedo": film.diffuse_albedo}
+        extras = {"normal": film.normal, "albedo": film.diffuse_albedo}
         return {"color": torch.cat([color, film.alpha.clamp(0, 1)], dim=2)} | {
-            name: extras[name] for name in view.passes
+            k: v for k, v in extras.items() if k in view.passes
         }

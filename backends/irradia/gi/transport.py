@@ -8,12 +8,12 @@ import torch
 from ..scene.data import Camera, Ray
 from . import hoct, pitg
 from .arrays import Bool, Vec3, dr, uniform
+from .beacons import Beacons, fit
 from .grid import Grid
 from .lens import Lens
 from .model import Model
 from .patches import gather_patches
 from .stage import Stage
-from .beacons import Beacons, fit
 from .walks import CELL, DIRECTION, LENGTH, NORMAL, POSITION, SHADOW_RAY_SKY, SKY, WEIGHT, Records, walk
 
 _PROBE_RECORDS = 4096
@@ -36,7 +36,9 @@ class Transport:
         radiance = torch.zeros_like(patches.tint)
         if len(patches):
             tokens = model.tokeniser(patches) if model.tokeniser else hoct.by_area(patches)
-            radiance = pitg.solve(patches, tokens, model.attention, self._stage.settings)
+            # A ray that is shorter than a cell bounces again.
+            stride = 1 + float((records.values[:, LENGTH] < 0.8).float().mean())
+            radiance = pitg.solve(patches, tokens, model.attention, self._stage.settings, stride)
             self._stage.beacons = self._fit_beacons(radiance)
         self.grid.store(patches.key, radiance)
         # Good and Turing: a new record lands on a known patch about as often as the old ones shared theirs.

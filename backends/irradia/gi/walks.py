@@ -149,6 +149,6 @@ def _as_if_gathered(stage: Stage, path: Path) -> Path:
     """The state in which a pixel's first diffuse ray would arrive, since that is what reads the tokens."""
     fresh = dr.copy(path)
     fresh.throughput, fresh.least_pdf = Vec3(_ARRIVAL_THROUGHPUT), Float(_ARRIVAL_PDF)
-    fresh.spread, fresh.footprint = Float(0), Float(0)
+    fresh.spread, fresh.footprint, fresh.unsteered = Float(0), Float(0), Float(1)
     fresh.kind, fresh.counts = UInt32(int(Ray.DIFFUSE)), UInt32(dr.minimum(stage.limits.diffuse, 1))
     return fresh

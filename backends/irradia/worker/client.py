@@ -8,7 +8,7 @@ import subprocess
 import sys
 import threading
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import suppress
 from pathlib import Path
 from queue import Empty, SimpleQueue
@@ -60,7 +60,7 @@ class Worker:
         self.process.wait()
         self._outbox.put(None)
 
-    def render(self, scene: Scene, view: View) -> Iterator[Progress | Tile]:
+    def render(self, scene: Scene, view: View) -> Generator[Progress | Tile, None, None]:
         """Yields at least every 50 ms. Closing the iterator cancels the render, and returns at once."""
         self._outbox.put(Render(scene, view))
         self._unanswered += 1

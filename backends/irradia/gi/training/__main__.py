@@ -70,7 +70,7 @@ class Training:
 
         def loss(random: np.random.Generator) -> Tensor:
             terms = transport_losses(model, self.measurements[random.integers(len(self.measurements))])
-            return 0.5 * terms["radiance"] + terms["gathered"] + consistency * terms["consistency"]
+            return 0.15 * terms["radiance"] + terms["gathered"] + consistency * terms["consistency"]
 
         parts = nn.ModuleDict({name: part for name in ("tokeniser", "attention") if (part := getattr(model, name))})
         fit(parts, loss, steps, 4e-3, self.folder / f"transport-{name}.checkpoint")

@@ -65,7 +65,7 @@ def _pack(prefix: str, patches: Patches) -> dict[str, Tensor]:
 
 def _unpack(prefix: str, tensors: dict[str, Tensor]) -> Patches:
     rays = Sparse(*(tensors[f"{prefix}.{field.name}"] for field in fields(Sparse)))
-    return Patches(*(rays if field.name == "rays" else tensors[f"{prefix}.{field.name}"] for field in fields(Patches)))
+    return Patches(rays=rays, **{f.name: tensors[f"{prefix}.{f.name}"] for f in fields(Patches) if f.name != "rays"})
 
 
 @torch.no_grad()

@@ -51,8 +51,9 @@ def fit(
             state = {f"{name}/{key}": optimiser.state[p][key] for name, p in named.items() for key in _ADAM}
             tensors = state | named | {"step": torch.tensor(step + 1)}
             write_atomically(checkpoint, save({name: t.detach().cpu().contiguous() for name, t in tensors.items()}))
+            seconds = time.perf_counter() - started
             print(
-                f"{checkpoint.stem}: step {step + 1} of {steps}, loss {np.mean(recent):.4f}, {time.perf_counter() - started:.0f} s",
+                f"{checkpoint.stem}: step {step + 1} of {steps}, loss {np.mean(recent):.4f}, {seconds:.0f} s",
                 flush=True,
             )
             recent.clear()

@@ -94,7 +94,7 @@ def sky(random: Generator, radiance: float) -> Material:
     pixels = np.where(height > 0, horizon + (zenith - horizon) * abs(height) ** 0.5, ground)
     pixels = pixels * np.exp(random.uniform(0, 4) * (_noise(random, (_SIDE, 2 * _SIDE))[..., None] - 0.5))
     if random.random() < 0.3:
-        row, column = random.integers(_SIDE * 0.55, _SIDE * 0.9), random.integers(2 * _SIDE - 2)
+        row, column = random.integers(int(_SIDE * 0.55), int(_SIDE * 0.9)), random.integers(2 * _SIDE - 2)
         pixels[row : row + 2, column : column + 2] *= log_uniform(random, 300, 5000)
     image = Image(np.dstack([pixels * radiance, np.ones(pixels.shape[:2])]).astype(np.float32))
     return compile_shader(shader(emission=panorama(image, read(Input.POSITION))))

@@ -39,11 +39,17 @@ def _by_part(patches: Patches, values: Tensor) -> Tensor:
     return Sparse(starts(patches.part_sizes), torch.arange(len(patches), device=values.device)) @ values
 
 
-def _distance(error: Tensor, light: Tensor, weight: Tensor) -> Tensor:
-    """The log of a chi-squared distance, so that every scene counts alike. All are sums of `weight` samples."""
+def _variance(error: Tensor, light: Tensor, weight: Tensor) -> Tensor:
+    """How much noise these errors add to rays that read them. All three are sums over `weight` samples."""
     light = light.mean(dim=1, keepdim=True).abs()
-    usual = light.sum() / weight.sum()
-    return ((error.square() / (light + usual * weight + 1e-30)).sum() / light.sum() + 1e-5).log()
+    return (error.square() / (light + light.sum() / weight.sum() * weight + 1e-30)).sum() / light.sum()
+
+
+def _visible(error: Tensor, light: Tensor, weight: Tensor, power: int = 1) -> Tensor:
+    """The mean error, relative to the light in the same place, as the eye judges it."""
+    light = light.mean(dim=1, keepdim=True).abs()
+    relative = error.abs() / (light + 0.3 * light.sum() / weight.sum() * weight + 1e-30)
+    return (relative**power * weight).sum() / weight.sum()
 
 
 def transport_losses(model: Model, example: Measurement) -> dict[str, Tensor]:
@@ -62,8 +68,10 @@ def transport_losses(model: Model, example: Measurement) -> dict[str, Tensor]:
     gathered_error = pitg.bounce(check, error[index] * known) * count
     # The solved state must equal one more bounce of itself.
     residual = (state - own - pitg.bounce(check, state)) * count * known
-    return {
-        "radiance": _distance(error * visits, reference * visits, visits),
-        "gathered": _distance(_by_part(check, gathered_error), light, weight),
-        "consistency": _distance(_by_part(check, residual), light, weight),
+    terms = {
+        "radiance": _variance(error * visits, reference * visits, visits),
+        "gathered": _visible(_by_part(check, gathered_error), light, weight),
+        # Squared, as the residual is noisy and an absolute error would pull towards its median.
+        "consistency": _visible(_by_part(check, residual), light, weight, power=2),
     }
+    return {name: (term + 1e-4).log() for name, term in terms.items()}  # so that every scene counts alike

@@ -137,11 +137,8 @@ class _Set:
         self.add(self.box, pane, *(panes if self.chance(0.2) else []))
         for _ in range(random.integers(4) * (not windows)):
             x, z = random.uniform(-0.4, 0.4) * length, random.uniform(0.3, 0.7) * height
-            self.add(
-                self.box,
-                self.any_material(),
-                piece(x, z, *random.uniform(0.2, 1.5, 2), random.uniform(0.02, 0.4), thick / 2),
-            )
+            look, (wide, high) = self.any_material(), random.uniform(0.2, 1.5, 2)
+            self.add(self.box, look, piece(x, z, wide, high, random.uniform(0.02, 0.4), thick / 2))
 
     def building(self, centre: Triple, size: Array, windows: Sequence[int], sides: int = 4, roof: bool = True) -> None:
         paint = self.use(looks.opaque(self.random, pale=self.chance(0.8)))

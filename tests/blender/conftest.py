@@ -1,0 +1,26 @@
+import bpy
+import pytest
+
+import irradia_addon
+
+
+@pytest.fixture(scope="session", autouse=True)
+def addon():
+    irradia_addon.register()
+    yield
+    irradia_addon.unregister()
+
+
+@pytest.fixture(autouse=True)
+def scene(addon):
+    """An empty scene with a black world, and a camera that looks down at the origin."""
+    from studio import add_camera, set_world
+
+    bpy.ops.wm.read_homefile(use_empty=True, use_factory_startup=True)
+    scene = bpy.context.scene
+    scene.render.resolution_x, scene.render.resolution_y = 64, 48
+    scene.cycles.samples, scene.cycles.use_denoising, scene.cycles.use_adaptive_sampling = 128, False, False
+    scene.irradia.quality = "HIGH"
+    add_camera()
+    set_world(0)
+    return scene
