@@ -21,6 +21,8 @@ from .protocol import Cancel, Done, Failed, Ready, Receiver, Render, Sender
 _PATIENCE_S = 0.05
 # glibc would hand each large tensor back to the system and fault it in again, at a third of a frame's time.
 _ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**29), "MALLOC_TOP_PAD_": str(2**26)}
+# Torch's idle threads would spin on the cores that Dr.Jit needs next.
+_TUNING = _ALLOCATOR | {"OMP_WAIT_POLICY": "PASSIVE"}
 
 
 class Worker:
@@ -40,7 +42,7 @@ class Worker:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
-                env=_ALLOCATOR | dict(os.environ) | {"IRRADIA_DEVICE": device},
+                env=_TUNING | dict(os.environ) | {"IRRADIA_DEVICE": device},
                 creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
             )
         except OSError as error:
