@@ -14,6 +14,7 @@ from ..scene.data import Ray, View
 from ..scene.surface import Surface
 from . import paths, sampler
 from .arrays import Bool, Float, UInt32, Vec2, Vec3, dr, grey, luminance, mi, uniform, when
+from .beacons import Beacons
 from .geometry import Point
 from .grid import Grid
 from .lens import Lens, PixelFilter
@@ -115,8 +116,8 @@ class _Queue:
 class Exposure:
     """One view of a stage, ready to be sampled."""
 
-    def __init__(self, stage: Stage, grid: Grid, view: View) -> None:
-        self._stage, self._grid = stage, grid
+    def __init__(self, stage: Stage, grid: Grid, beacons: Beacons, view: View) -> None:
+        self._stage, self._grid, self._beacons = stage, grid, beacons
         self._lens, self._filter = Lens(view.camera), PixelFilter(view)
         self._size = uniform([float(side) for side in view.size], Vec2)
         self._seed = uniform(view.seed * 4096 % 2**32, UInt32)
@@ -215,7 +216,7 @@ class Exposure:
         path, point, surface, glow = self._first_surface(dr.copy(camera))
 
         def shade() -> Film:
-            bounce, after = paths.scatter(stage, path, point, surface, index, self._seed)
+            bounce, after = paths.scatter(stage, path, point, surface, index, self._seed, self._beacons)
             hit, lamps, ambient, length = self._gather(after)
             share = bounce.diffuse_share
             shows = (after.pdf > paths.SHARP_PDF) & (grey(bounce.specular_albedo) > grey(bounce.diffuse_albedo))
@@ -256,7 +257,7 @@ class Exposure:
             point = stage.geometry.locate(sample.hit, path.direction)
             surface = stage.surface(point, path.arrival, Bool(True))
             seed = self._seed + 8 * UInt32(path.depth + path.count(paths.TRANSPARENT_SHIFT))
-            bounce, after = paths.scatter(stage, path, point, surface, sample.index, seed)
+            bounce, after = paths.scatter(stage, path, point, surface, sample.index, seed, self._beacons)
             hit, lamps, ambient, _ = self._gather(after)
 
             direct = dr.select(path.depth == 1, bounce.emission, 0)

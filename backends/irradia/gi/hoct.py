@@ -17,7 +17,7 @@ from .patches import Patches, Sparse, starts
 from .walks import DIFFUSE, GLOSSY, LAMPS, NORMAL, OPENNESS, PLACE, SKY
 
 QUERIES = 4
-_FEATURES = 13
+_FEATURES = 14
 
 
 @dataclass
@@ -42,9 +42,11 @@ def albedo(patches: Patches) -> Tensor:
     return patches.mean[:, DIFFUSE] + patches.mean[:, GLOSSY]
 
 
-def contrast(a: Tensor, b: Tensor) -> Tensor:
-    """From -1 to 1, and the same at any exposure."""
-    return (a - b) / (a.abs() + b.abs() + 1e-20)
+def brightness(light: Tensor, usual: Tensor) -> Tensor:
+    """A log that is the same at any exposure. It does not saturate, since a lamp's shade can be a
+    thousand times brighter inside than out, and then even a small share of it is a leak.
+    """
+    return (light.clamp(min=0) / (usual + 1e-20) + 0.05).log() / 2
 
 
 def _quadrants(patches: Patches) -> Tensor:
@@ -74,9 +76,10 @@ class Tokeniser(nn.Module):
         by_part = Sparse(starts(patches.part_sizes), torch.arange(len(patches), device=mean.device), count[:, 0])
         total = (by_part @ own)[patches.part]
         usual = total / total[:, -1:]
+        level = (light * count).abs().sum() / count.sum()
         features = [
-            contrast(light, usual[:, :2]),
-            contrast(usual[:, :1], usual[:, 1:2]),
+            brightness(light, level) - brightness(usual[:, :2], level),
+            brightness(usual[:, :2], level),
             2 * (own - usual)[:, 2:5],
             (own[:, 5:8] * usual[:, 5:8]).sum(dim=1, keepdim=True) * 4 - 3,
             (own - usual)[:, 7:9],

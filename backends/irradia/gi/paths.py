@@ -12,6 +12,7 @@ from ..scene.data import Ray
 from ..scene.surface import Surface
 from . import sampler
 from .arrays import Bool, Float, UInt32, Vec2, Vec3, dr, when
+from .beacons import Beacons
 from .bsdf import SINGULAR_PDF, Bsdf
 from .geometry import Point
 from .lights import heuristic
@@ -147,7 +148,7 @@ def pass_through(stage: Stage, path: Path, point: Point) -> Path:
 
 
 def scatter(
-    stage: Stage, path: Path, point: Point, surface: Surface[Vec3], index: UInt32, seed: UInt32
+    stage: Stage, path: Path, point: Point, surface: Surface[Vec3], index: UInt32, seed: UInt32, beacons: Beacons
 ) -> tuple[Bounce, Path]:
     """Shades the point and picks the next ray. `index` and `seed` name the random numbers."""
     limits, lights = stage.limits, stage.lights
@@ -186,7 +187,7 @@ def scatter(
         state, lambda group, *_: lit & (group < lights.group_count), add, mode="symbolic"
     )
 
-    direction, weights, kind, steering = bsdf.sample(onward, fresnel_u, stage.beacons)
+    direction, weights, kind, steering = bsdf.sample(onward, fresnel_u, beacons)
     weight = weights.diffuse + weights.specular
     shift = dr.select((kind & int(Ray.GLOSSY)) != 0, UInt32(GLOSSY_SHIFT), DIFFUSE_SHIFT)
     shift = dr.select((kind & int(Ray.TRANSMISSION)) != 0, TRANSMISSION_SHIFT, shift)

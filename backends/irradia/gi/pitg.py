@@ -17,13 +17,13 @@ from scipy.spatial import KDTree
 from torch import Tensor, nn
 
 from ..scene.data import Limits
-from .hoct import Tokens, albedo, contrast
+from .hoct import Tokens, albedo, brightness
 from .patches import Patches, Sparse, starts
 from .walks import CELL, DIFFUSE, LAMPS, NORMAL, OPENNESS, POSITION, SKY
 
 NEIGHBOURS = 8  # counting the token itself
 HEADS = 3  # light from lamps, light from the sky, and light from other tokens
-_FEATURES = 15
+_FEATURES = 16
 _CONVERGED = 0.002
 
 
@@ -46,7 +46,7 @@ class Attention(nn.Module):
             offset = (theirs[..., POSITION] - ours[..., POSITION]) / (2 * ours[..., CELL] + 1e-20)
             counts, lights = theirs[..., -HEADS - 1 : -HEADS], theirs[..., -HEADS:]
             around = (lights * counts).sum(dim=1, keepdim=True) / counts.sum(dim=1, keepdim=True)
-            openness = CELL.stop
+            openness, level = CELL.stop, (light * count).abs().sum() / count.sum()
 
             def each(value: Tensor) -> Tensor:
                 return value.expand(-1, NEIGHBOURS, -1)
@@ -59,9 +59,9 @@ class Attention(nn.Module):
                 each(ours[..., openness : openness + 1] - 1),
                 (counts + 1).rsqrt() * 2,
                 each((count[:, None] + 1).rsqrt() * 2),
-                contrast(lights, ours[..., -HEADS:]).abs(),
-                contrast(lights, around),
-                each(around[..., :2] / (around.abs().sum(dim=2, keepdim=True) + 1e-20)),
+                (brightness(lights, level) - brightness(ours[..., -HEADS:], level)).abs(),
+                brightness(lights, level) - brightness(around, level),
+                each(brightness(around, level)),
             ]
             itself = torch.arange(NEIGHBOURS, device=near.device) == 0
             measured = torch.where(itself, 3, 0)[:, None] + (counts + 0.1).log()

@@ -55,7 +55,7 @@ class Renderer:
             transport = self.transport = Transport(self.stage, self.model, view.camera, budget.records, view.seed)
         yield Progress(0.15, "Sampling")
 
-        exposure = Exposure(self.stage, transport.grid, view)
+        exposure = Exposure(self.stage, transport.grid, transport.beacons, view)
         width, height = view.size
         tiles = list(product(_spans(height), _spans(width)))
         for index, ((bottom, top), (left, right)) in enumerate(tiles):

@@ -11,7 +11,6 @@ from ..scene.data import Material, Ray, Scene, digest
 from ..scene.program import may_have
 from ..scene.surface import FIELDS, Surface
 from .arrays import Bool, Float, UInt32, Vec3, dr, integers, uniform, when
-from .beacons import Beacons
 from .emitters import triangle_rows
 from .geometry import Geometry, Point
 from .lights import Lights
@@ -54,7 +53,6 @@ class Stage:
         self.geometry, self._rays = Geometry(), Rays()
         self._materials: Materials | None = None
         self._key = self._world_key = ""
-        self.beacons = Beacons()  # fitted by the transport
 
     def update(self, scene: Scene) -> bool:
         """Returns whether anything changed."""

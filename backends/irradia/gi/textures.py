@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+import torch
 
 from ..errors import IrradiaError
 from ..scene.data import Image
@@ -20,7 +21,8 @@ class Textures:
         starts = np.cumsum([0] + [len(part) + -len(part) % 4 for part in words])
         if starts[-1] >= MAX_WORDS:
             raise IrradiaError(f"The scene's images take {starts[-1] / 2**28:.1f} GB; the limit is 8 GB.")
-        pool = np.zeros(starts[-1] + 4, np.uint32)
+        # Torch aligns it. Dr.Jit compiles other kernels for memory that is not aligned.
+        pool = torch.zeros(starts[-1] + 4, dtype=torch.int32).numpy().view(np.uint32)
         for start, part in zip(starts, words, strict=False):
             pool[start : start + len(part)] = part
         self._words, self._starts = UInt32(pool), integers(starts)

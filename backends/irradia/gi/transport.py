@@ -14,10 +14,17 @@ from .lens import Lens
 from .model import Model
 from .patches import gather_patches
 from .stage import Stage
-from .walks import CELL, DIRECTION, LENGTH, NORMAL, POSITION, SHADOW_RAY_SKY, SKY, WEIGHT, Records, walk
+from .walks import CELL, DIRECTION, LAMPS, LENGTH, NORMAL, POSITION, SHADOW_RAY_SKY, SKY, WEIGHT, Records, walk
 
+_TOLERATED_UNEVENNESS, _MOST_EXTRA = 4.0, 3
 _PROBE_RECORDS = 4096
 _TOLERATED_GAP = 0.04  # how many more of a new view's walks may land on unmeasured patches
+
+
+def _unevenness(records: Records) -> float:
+    """The standard deviation of the records' own light, over its mean."""
+    light = records.values[:, LAMPS.start : SKY.stop].sum(dim=1).double()
+    return float(light.std() / light.mean()) if len(light) > 1 and light.mean() > 0 else 0.0
 
 
 class Transport:
@@ -25,9 +32,14 @@ class Transport:
         self._stage, self._model, self.budget, self._seed = stage, model, records, seed
         self._camera, lens = camera, Lens(camera)
         self.grid = Grid(stage, lens)
-        stage.beacons = Beacons()
+        self.beacons = Beacons()
         if records:
-            self._solve(walk(stage, self.grid, lens, records, seed))
+            found = walk(stage, self.grid, lens, records, seed)
+            # Where a few bright spots light everything, their noise would show in the whole picture.
+            if (wanted := min((_unevenness(found) / _TOLERATED_UNEVENNESS) ** 2, _MOST_EXTRA + 1)) > 1.5:
+                more = walk(stage, self.grid, lens, int((wanted - 1) * records), seed + 2**18)
+                found = more.joined(found, len(more) + len(found))
+            self._solve(found)
 
     def _solve(self, records: Records) -> None:
         self._records, self.patches = records, gather_patches(records)
@@ -39,7 +51,7 @@ class Transport:
             # A ray that is shorter than a cell bounces again.
             stride = 1 + float((records.values[:, LENGTH] < 0.8).float().mean())
             radiance = pitg.solve(patches, tokens, model.attention, self._stage.settings, stride)
-            self._stage.beacons = self._fit_beacons(radiance)
+            self.beacons = self._fit_beacons(radiance)
         self.grid.store(patches.key, radiance)
         # Good and Turing: a new record lands on a known patch about as often as the old ones shared theirs.
         self._coverage = float(patches.count[patches.count > 1].sum()) / max(len(records), 1)
@@ -66,8 +78,8 @@ class Transport:
         self._camera, self._seed = camera, self._seed + 1
         probe = walk(self._stage, self.grid, lens, _PROBE_RECORDS, self._seed)
         if len(probe) and (self.patches.find(probe.key) >= 0).float().mean() < self._coverage - _TOLERATED_GAP:
-            fresh = walk(self._stage, self.grid, lens, self.budget * 3 // 4, self._seed)
-            self._solve(fresh.joined(self._records, self.budget * 3 // 2))
+            fresh = walk(self._stage, self.grid, lens, max(self.budget, len(self._records) // 2), self._seed)
+            self._solve(fresh.joined(self._records, max(2 * self.budget, len(self._records))))
         return True
 
     def _in_same_space(self, camera: Camera) -> bool:

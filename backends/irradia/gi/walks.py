@@ -13,6 +13,7 @@ import torch
 from ..scene.data import Ray
 from . import paths, sampler
 from .arrays import Bool, Float, UInt32, Vec3, dr, grey, mi, uniform
+from .beacons import Beacons
 from .grid import Grid
 from .lens import Lens
 from .paths import Path
@@ -65,6 +66,7 @@ def walk(stage: Stage, grid: Grid, lens: Lens, count: int, seed: int) -> Records
     walkers = max(count // RECORDS_PER_WALKER, 16)
     total = walkers * RECORDS_PER_WALKER
     lane, base_seed, width = dr.arange(UInt32, walkers), uniform(seed * 4096, UInt32), uniform(walkers, UInt32)
+    unsteered = Beacons()  # beacons would crowd each patch's records into its brightest corner
     starts, ends = dr.zeros(Float, 24 * total), dr.zeros(Float, 12 * total)
 
     def write(target: Float, values: list[Float], row: UInt32, active: Bool) -> None:
@@ -100,7 +102,7 @@ def walk(stage: Stage, grid: Grid, lens: Lens, count: int, seed: int) -> Records
         path = dr.select(opens, _as_if_gathered(stage, path), path)
 
         surface = stage.surface(point, path.arrival, path.alive)
-        bounce, after = paths.scatter(stage, path, point, surface, lane, seed)
+        bounce, after = paths.scatter(stage, path, point, surface, lane, seed, unsteered)
         albedos = [*bounce.diffuse_albedo, *bounce.specular_albedo]
         row = [
             *point.position,

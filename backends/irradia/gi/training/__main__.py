@@ -70,7 +70,7 @@ class Training:
 
         def loss(random: np.random.Generator) -> Tensor:
             terms = transport_losses(model, self.measurements[random.integers(len(self.measurements))])
-            return 0.15 * terms["radiance"] + terms["gathered"] + consistency * terms["consistency"]
+            return 0.05 * terms["radiance"] + terms["gathered"] + consistency * terms["consistency"]
 
         parts = nn.ModuleDict({name: part for name in ("tokeniser", "attention") if (part := getattr(model, name))})
         fit(parts, loss, steps, 4e-3, self.folder / f"transport-{name}.checkpoint")
@@ -86,8 +86,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--scenes", type=int, default=300)
-    parser.add_argument("--decoder-steps", type=int, default=12000)
-    parser.add_argument("--transport-steps", type=int, default=1200)
+    parser.add_argument("--decoder-steps", type=int, default=21000)
+    parser.add_argument("--transport-steps", type=int, default=800)
     arguments = parser.parse_args()
     training = Training(arguments.folder, arguments.scenes)
     training.render_examples()

@@ -15,7 +15,6 @@ from ...files import write_atomically
 from ...scene.data import Limits, View
 from .. import pitg
 from ..arrays import DEVICE
-from ..beacons import Beacons
 from ..film import CHANNELS, Exposure, Film
 from ..hoct import Tokens
 from ..lens import Lens
@@ -78,7 +77,7 @@ def render_example(stage: Stage, seed: int, path: Path) -> None:
 
     def film(side: int, x: int, y: int, size: int, samples: int) -> Tensor:
         view = View(camera, (side, side), seed=int(random.integers(2**18)))
-        *_, result = Exposure(stage, grid, view).batches(x, y, size, size, samples)
+        *_, result = Exposure(stage, grid, transport.beacons, view).batches(x, y, size, size, samples)
         assert isinstance(result, Tensor)
         return result
 
@@ -99,7 +98,6 @@ def render_example(stage: Stage, seed: int, path: Path) -> None:
         alone = Sparse(*[torch.arange(len(dense), device=DEVICE)] * 2)
         reference = pitg.solve(dense, Tokens(alone, alone), None, scene.limits)
         check = gather_patches(walk(stage, grid, lens, _CHECK_RECORDS, 2))
-        stage.beacons = Beacons()  # a first solve has none
         patches = gather_patches(walk(stage, grid, lens, int(2 ** random.uniform(14.5, 17)), 3))
         found = dense.find(patches.key)
         tensors |= _pack("patches", patches) | _pack("check", check)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d
@@ -9,9 +11,11 @@ from torch.nn.functional import avg_pool2d
 from .. import hoct, pitg
 from ..decoder import Decoder
 from ..model import Model
-from ..patches import Patches, Sparse, starts
-from ..walks import LAMPS, SKY
+from ..patches import Patches
+from ..walks import CELL, LAMPS, NORMAL, POSITION, SKY
 from .examples import Measurement, Picture
+
+_RAYS_IN_REGION = 400
 
 
 def _displayed(radiance: Tensor) -> Tensor:
@@ -35,8 +39,14 @@ def picture_loss(decoder: Decoder, pictures: list[Picture]) -> Tensor:
     return colour.mean() + error.abs().mean() + 2 * edges
 
 
-def _by_part(patches: Patches, values: Tensor) -> Tensor:
-    return Sparse(starts(patches.part_sizes), torch.arange(len(patches), device=values.device)) @ values
+def _regions(patches: Patches) -> Callable[[Tensor], Tensor]:
+    """Sums over regions that each hold some hundreds of rays, as a decoded pixel does."""
+    mean = patches.mean
+    place = torch.cat([mean[:, POSITION], mean[:, NORMAL] * mean[:, CELL].median() * 8], dim=1)
+    total = patches.count[:, 0].cumsum(0)
+    centres = torch.searchsorted(total, torch.arange(_RAYS_IN_REGION / 2, total[-1].item(), _RAYS_IN_REGION).to(total))
+    region = torch.cdist(place, place[centres]).argmin(dim=1)
+    return lambda values: values.new_zeros(len(centres), values.shape[1]).index_add(0, region, values)
 
 
 def _variance(error: Tensor, light: Tensor, weight: Tensor) -> Tensor:
@@ -64,14 +74,15 @@ def transport_losses(model: Model, example: Measurement) -> dict[str, Tensor]:
     own = check.mean[:, LAMPS] + check.mean[:, SKY]
     stand_in = own + pitg.bounce(check, torch.where(known, reference[index], own))
     state = torch.where(known, radiance[index], stand_in)
-    light, weight = _by_part(check, stand_in * count), _by_part(check, count)
+    pooled = _regions(check)
+    light, weight = pooled(stand_in * count), pooled(count)
     gathered_error = pitg.bounce(check, error[index] * known) * count
     # The solved state must equal one more bounce of itself.
     residual = (state - own - pitg.bounce(check, state)) * count * known
     terms = {
         "radiance": _variance(error * visits, reference * visits, visits),
-        "gathered": _visible(_by_part(check, gathered_error), light, weight),
+        "gathered": _visible(pooled(gathered_error), light, weight),
         # Squared, as the residual is noisy and an absolute error would pull towards its median.
-        "consistency": _visible(_by_part(check, residual), light, weight, power=2),
+        "consistency": _visible(pooled(residual), light, weight, power=2),
     }
     return {name: (term + 1e-4).log() for name, term in terms.items()}  # so that every scene counts alike
