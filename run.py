@@ -2,7 +2,7 @@
 """Sets up an environment in .venv, with nothing but Python to start from, and runs a task in it.
 
 demo    render the demo scene to demo.png
-test    run the tests; further arguments go to pytest
+test    run the tests; further options go to pytest
 lint    run ruff and mypy
 zip     build the add-on's zip in dist/
 """
@@ -82,7 +82,12 @@ def test(python: Path, bpy: str | None, blender: str | None, arguments: list[str
     for part in ("tests/backend", "tests/blender", "tests/install"):
         call(python, "-m", "pytest", "-p", "no:pytest-blender", part, *arguments)
     if blender:
-        call(python, "-m", "pytest", "--blender-executable", blender, "tests/blender", *arguments)
+        # Pytest is pure Python, so Blender can borrow it from a folder without being changed.
+        borrowed = ROOT / ".venv-pytest"
+        if not borrowed.exists():
+            call(python, "-m", "pip", "install", "--quiet", "--target", borrowed, "pytest")
+        options = ["--factory-startup", "--python-expr", f"import sys; sys.path.append({str(borrowed)!r})"]
+        call(python, "-m", "pytest", "--blender-executable", blender, "tests/blender", *arguments, "--", *options)
 
 
 def main() -> None:

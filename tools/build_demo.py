@@ -32,9 +32,12 @@ def textured(name: str, pixels: np.ndarray, roughness: float, scale: Triple, sou
     with tempfile.TemporaryDirectory() as folder:
         image.file_format = "JPEG"
         image.save(filepath=f"{folder}/{name}.jpg", quality=90)
-        image = bpy.data.images.load(f"{folder}/{name}.jpg")
-        image.pack()
-    image.filepath_raw = image.packed_files[0].filepath = f"//{name}.jpg"
+        jpeg = Path(folder, f"{name}.jpg").read_bytes()
+    bpy.data.images.remove(image)
+    image = bpy.data.images.new(name, 1, 1)
+    image.filepath_raw = f"//{name}.jpg"
+    image.pack(data=jpeg, data_len=len(jpeg))
+    image.source = "FILE"
     result = material(name, (1, 1, 1), roughness)
     tree = result.node_tree
     place, mapping, texture = (tree.nodes.new(f"ShaderNode{kind}") for kind in ("TexCoord", "Mapping", "TexImage"))
@@ -232,6 +235,11 @@ def main() -> None:
     scene.render.engine, scene.render.resolution_x, scene.render.resolution_y = "CYCLES", 1280, 720
     scene.render.filepath = "//demo"
     scene.view_settings.look = "AgX - Medium High Contrast"
+    for area in (area for screen in bpy.data.screens for area in screen.areas):
+        if area.type == "FILE_BROWSER":
+            area.spaces[0].params.directory = b"//"
+        elif area.type == "VIEW_3D":
+            area.spaces[0].region_3d.view_perspective = "CAMERA"
     bpy.context.preferences.filepaths.save_version = 0
     bpy.ops.wm.save_as_mainfile(filepath=str(Path(__file__).resolve().parents[1] / "assets/demo.blend"), compress=True)
 

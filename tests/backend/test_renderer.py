@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from sets import picture, scene_of, terrain, two_rooms, view_from
 
+from irradia.errors import IrradiaError
 from irradia.gi import renderer as rendering
 from irradia.gi.arrays import dr
 from irradia.gi.hoct import QUERIES
@@ -89,3 +90,9 @@ def test_a_million_triangles_fit_in_4_gb():
     brightness, gigabytes = map(float, output.stdout.split())
     assert 0.4 < brightness < 0.8
     assert gigabytes < 3  # leaving one for Blender
+
+
+def test_too_many_glowing_triangles_are_refused(renderer):
+    scene = scene_of([(terrain(100), shader(emission=1), *(placement((0, 0, z)) for z in range(300)))])
+    with pytest.raises(IrradiaError, match="limit of 5,000,000 emissive triangles"):
+        picture(renderer, scene, view_from((0, -5, 4), (0, 0, 0)))

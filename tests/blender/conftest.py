@@ -1,5 +1,15 @@
+import importlib.util
+import runpy
+from pathlib import Path
+
 import bpy
 import pytest
+
+if not importlib.util.find_spec("irradia_addon"):  # inside a Blender executable
+    root = Path(__file__).resolve().parents[2]
+    load_package = runpy.run_path(str(root / "addon/headless.py"))["load_package"]
+    load_package("irradia", root / "backends/irradia")
+    load_package("irradia_addon", root / "addon")
 
 import irradia_addon
 

@@ -227,7 +227,7 @@ def test_input(kind, output):
             tree, "Emission", {0: node(tree, "VectorMath", {0: node(tree, kind).outputs[output]}, operation="ABSOLUTE")}
         )
 
-    add("monkey", material(build), smooth=True, rotation=(0.5, 0.2, 0.3), location=(0.2, 0, 0)).scale = (1, 0.8, 1.3)
+    add("torus", material(build), smooth=True, rotation=(0.5, 0.2, 0.3), location=(0.2, 0, 0)).scale = (1, 0.8, 1.3)
     assert_like_cycles(local=0.03)
 
 

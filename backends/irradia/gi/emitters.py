@@ -6,6 +6,7 @@ from enum import IntEnum
 
 import numpy as np
 
+from ..errors import IrradiaError
 from ..scene.data import Array, Lamp, Model, Ray
 from . import sampler
 from .arrays import Bool, Float, UInt32, Vec2, Vec3, dr, integers, unit
@@ -31,6 +32,7 @@ CONE, SOFTNESS = 22, 23  # a spot's cosine and 1 / blend width; tan(spread / 2) 
 COLUMNS = 24
 
 MIN_RADIUS = 1e-4  # stands in for a point or a parallel beam, in metres or radians
+MAX_GLOWING = 5_000_000  # with instances; their lottery's tickets must count exactly in floats
 _EMISSION_SAMPLES = 16
 
 
@@ -81,9 +83,11 @@ def triangle_rows(
                 low, high = np.searchsorted(model.mesh.slots, [slot, slot + 1])
                 binding = start + copies * model.mesh.slot_count + slot
                 offsets[binding] = count + copies * (high - low) - low
+                count += len(copies) * (high - low)
+                if count > MAX_GLOWING:
+                    raise IrradiaError(f"The scene has more than the limit of {MAX_GLOWING:,} emissive triangles.")
                 columns = np.arange(low, high), first_instance + copies[:, None], material, binding[:, None]
                 parts.append(np.stack(np.broadcast_arrays(*columns)).reshape(4, -1))
-                count += parts[-1].shape[1]
         first_instance += len(copies)
     triangle, instance, material_of, binding_of = np.concatenate(parts, axis=1)
     rows = np.zeros((count, COLUMNS), np.float32)

@@ -80,6 +80,11 @@ class _Unfinished:
     shows: Bool  # whether the next rough surface is what a mirror or glass shows
 
 
+def _finite(value: Float) -> Float:
+    """The decoder would spread one bad sample over its whole neighbourhood."""
+    return dr.select(abs(value) < 1e18, value, 0)
+
+
 def _flatten(value: Any) -> list[Any]:
     if hasattr(value, "__dataclass_fields__"):
         return [leaf for field in fields(value) for leaf in _flatten(getattr(value, field.name))]
@@ -118,7 +123,7 @@ class Exposure:
 
     def __init__(self, stage: Stage, grid: Grid, beacons: Beacons, view: View) -> None:
         self._stage, self._grid, self._beacons = stage, grid, beacons
-        self._lens, self._filter = Lens(view.camera), PixelFilter(view)
+        self._lens, self.pixel_filter = Lens(view.camera), PixelFilter(view)
         self._size = uniform([float(side) for side in view.size], Vec2)
         self._seed = uniform(view.seed * 4096 % 2**32, UInt32)
         self._transparent = uniform(view.transparent, Bool)
@@ -156,9 +161,11 @@ class Exposure:
 
         def add(i: UInt32, sums: list[Float]) -> tuple[UInt32, list[Float]]:
             index = first_index + i
-            place = Vec2(Float(column), Float(row)) + 0.5 + self._filter.offset(sampler.point(index, self._seed + 4))
+            place = (
+                Vec2(Float(column), Float(row)) + 0.5 + self.pixel_filter.offset(sampler.point(index, self._seed + 4))
+            )
             values = _flatten(self._first_bounce(place / self._size, pixel, index, queue))
-            return i + 1, [a + b * weight for a, b in zip(sums, values, strict=False)]
+            return i + 1, [a + _finite(b) * weight for a, b in zip(sums, values, strict=False)]
 
         state = dr.zeros(UInt32, count), [Float(0) for _ in range(_SPANS[-1][0])]
         _, sums = dr.while_loop(state, lambda i, _: i < total, add, mode="symbolic")
@@ -271,7 +278,7 @@ class Exposure:
             values = [*(direct * share), *((light - direct) * share), *(light * (1 - share)), *beyond]
             for channel, value in enumerate(values):
                 dr.scatter_add(
-                    film, value * weight, sample.pixel * CHANNELS + channel, value != 0, dr.ReduceMode.Direct
+                    film, _finite(value) * weight, sample.pixel * CHANNELS + channel, value != 0, dr.ReduceMode.Direct
                 )
             return dr.select(free, slot + stride, slot), _Unfinished(
                 after, hit, share, sample.pixel, sample.index, shows

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+import torch
 
 from ..scene.data import Camera, View
 from .arrays import Bool, Float, UInt32, Vec2, Vec3, dr, uniform, unit
@@ -34,7 +35,12 @@ class Lens:
 
 
 class PixelFilter:
-    """Cycles' pixel filters, applied by sampling them."""
+    """Cycles' pixel filters.
+
+    A wide or a very narrow one is sampled as it is. The usual ones are split into the pixel's own
+    square, which is sampled, and a small blur with the remaining variance: few samples hit a filter's
+    tails, and those would fray every bright edge.
+    """
 
     def __init__(self, view: View) -> None:
         x = np.linspace(-0.5, 0.5, 1025)
@@ -47,6 +53,10 @@ class PixelFilter:
                 0.35875 - 0.48829 * np.cos(angle) + 0.14128 * np.cos(2 * angle) - 0.01168 * np.cos(3 * angle),
             ),
         }[view.pixel_filter]
+        remainder = width**2 * np.average(x * x, weights=weight) - 1 / 12
+        self._spill = float(remainder / 2) if 1e-3 < remainder < 0.2 else 0.0
+        if self._spill:
+            width, weight = 1.0, np.ones_like(x)
         share = np.cumsum(weight) - weight / 2
         quantiles = (np.arange(_FILTER_STEPS) + 0.5) / _FILTER_STEPS
         self._offsets = Float((width * np.interp(quantiles, share / weight.sum(), x)).astype(np.float32))
@@ -54,3 +64,13 @@ class PixelFilter:
     def offset(self, u: Vec2) -> Vec2:
         """In pixels, from the pixel's centre."""
         return Vec2(*(dr.gather(Float, self._offsets, UInt32(part * _FILTER_STEPS)) for part in u))
+
+    def finish(self, image: torch.Tensor) -> torch.Tensor:
+        """Applies what sampling has left of the filter to an [H, W, C] image."""
+        for _ in range(2 * bool(self._spill)):
+            flux = image.diff(dim=0) * self._spill
+            image = image.clone()
+            image[:-1] += flux
+            image[1:] -= flux
+            image = image.transpose(0, 1)
+        return image

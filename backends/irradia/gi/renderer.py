@@ -66,7 +66,7 @@ class Renderer:
                     yield Progress(0.15 + 0.85 * (index + 0.9 * result) / len(tiles), "Sampling")
                 else:
                     inner = slice(bottom - y, top - y), slice(left - x, right - x)
-                    passes = self._develop(result, view)
+                    passes = {k: exposure.pixel_filter.finish(v) for k, v in self._develop(result, view).items()}
                     if "depth" in view.passes:
                         passes["depth"] = exposure.depth_m(x, y, *size)
                     yield Tile(

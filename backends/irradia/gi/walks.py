@@ -135,6 +135,7 @@ def walk(stage: Stage, grid: Grid, lens: Lens, count: int, seed: int) -> Records
     key, part, target = (column.contiguous().view(torch.int32) for column in (start[:, 22], start[:, 23], end[:, 11]))
     kept = key.nonzero()[:, 0]
     values = torch.cat([start[:, :16], end[:, :11], start[:, 16:20]], dim=1).index_select(0, kept)
+    values.nan_to_num_(0, 0, 0)
     _tame_flukes(values[:, SKY])
     return Records(key[kept], part[kept], target[kept], values)
 
