@@ -72,7 +72,9 @@ def environment(name: str, versions: list[str], *requirements: list[str]) -> Pat
 
 def test(python: Path, bpy: str | None, blender: str | None, arguments: list[str]) -> None:
     """The tests under tests/blender run again on the chosen bpy or Blender, with `python` as the worker's."""
-    os.environ["IRRADIA_PYTHON"] = str(python)
+    profile = ROOT / ".venv-profile"  # the tests' Blenders must not touch the user's own
+    profile.mkdir(exist_ok=True)
+    os.environ.update(IRRADIA_PYTHON=str(python), BLENDER_USER_RESOURCES=str(profile))
     if bpy:
         version = "3.11" if bpy.startswith(("4.", "5.0")) else "3.13"
         other = environment(f".venv-bpy{bpy}", [version], [f"bpy=={bpy}.*", "pytest"], ["--no-deps", "--editable", "."])

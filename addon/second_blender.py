@@ -10,7 +10,7 @@ from pathlib import Path
 
 import bpy
 
-from irradia.blender import script_command
+from irradia.blender import script_command, with_own_profile
 from irradia.errors import IrradiaError
 
 
@@ -18,8 +18,15 @@ def run_script(script: Path, arguments: list[str], purpose: str, check_cancel: C
     # The bpy module has no executable.
     command = script_command(script, arguments, bpy.app.binary_path or None)
     with (
+        tempfile.TemporaryDirectory() as profile,
         tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as log,
-        subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=log) as process,
+        subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=log,
+            env=with_own_profile(Path(profile)),
+        ) as process,
     ):
         try:
             while process.returncode is None:

@@ -216,7 +216,7 @@ def light(kind: str, location: Triple, color: Triple, energy: float, **settings:
 
 
 def main() -> None:
-    bpy.ops.wm.read_factory_settings(use_empty=True)
+    bpy.ops.wm.read_homefile(use_empty=True, use_factory_startup=True)
     white, oak = material("white", (0.8, 0.78, 0.74)), textured("oak", planks((0.68, 0.5, 0.33), 1), 0.4, (1, 1, 1))
     room(white, oak)
     furniture(white, oak)

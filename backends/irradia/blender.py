@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from pathlib import Path
 
@@ -15,3 +16,13 @@ def script_command(script: Path, arguments: list[str], executable: str | None = 
         return [sys.executable, "-P", str(script), "--", *arguments]
     options = ["--background", "--factory-startup", "--disable-autoexec", "--python-exit-code", "1"]
     return [executable, *options, "--python", str(script), "--", *arguments]
+
+
+def with_own_profile(folder: Path) -> dict[str, str]:
+    """An environment that keeps Blender away from the user's profile.
+
+    On factory settings it would find no extension turned on there, and delete the wheels of them all.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("BLENDER_USER_")}
+    return inherited | {"BLENDER_USER_RESOURCES": str(folder)}

@@ -5,14 +5,15 @@ from __future__ import annotations
 import argparse
 import importlib.util
 import json
-import os
 import re
 import subprocess
 import sys
 from pathlib import Path
 
+from platformdirs import user_cache_path
+
 from . import __version__
-from .blender import MESSAGE_PREFIX, script_command
+from .blender import MESSAGE_PREFIX, script_command, with_own_profile
 from .errors import IrradiaError
 
 
@@ -60,7 +61,8 @@ def _render(options: argparse.Namespace) -> None:
     job |= {"scene": str(options.scene.absolute()), "output": str(options.output.absolute())}
     script = Path(addon.origin).with_name("headless.py")
     command = script_command(script, [str(Path(__file__).parent), json.dumps(job)], options.blender)
-    environment = {"IRRADIA_PYTHON": sys.executable} | dict(os.environ) | {"IRRADIA_DEVICE": options.device}
+    profile = with_own_profile(user_cache_path("irradia") / "blender")
+    environment = {"IRRADIA_PYTHON": sys.executable} | profile | {"IRRADIA_DEVICE": options.device}
     failure = last_line = ""
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=environment, encoding="utf-8", errors="replace"

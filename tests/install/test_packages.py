@@ -38,7 +38,7 @@ def scripts(tmp_path):
 
 
 INSTALL_AND_RENDER = """
-import importlib.util, sys, bpy
+import importlib.util, os, sys, bpy
 archive, python, scene, output = sys.argv[1:]
 assert not importlib.util.find_spec("irradia")
 bpy.ops.extensions.package_install_files(filepath=archive, repo="user_default", enable_on_install=True)
@@ -56,6 +56,7 @@ tree = bpy.context.scene.world.node_tree
 tree.links.new(tree.nodes["Sky Texture"].outputs[0], tree.nodes["Background"].inputs[0])
 bpy.ops.render.render(write_still=True)
 assert "torch" not in sys.modules
+assert os.path.exists(sys.modules["irradia"].__file__), "baking the sky removed the extensions' wheels"
 bpy.ops.preferences.addon_disable(module="bl_ext.user_default.irradia")
 """
 
@@ -82,12 +83,12 @@ def test_pip_install_renders(root, archive, scripts, demo, tmp_path, rendered_si
             1 for folder in ("addon", "backends") for _ in (root / folder).rglob("*.py")
         )
     elif (root / ".git").exists():
-        url = f"git+{root.as_uri()}"
+        url = root.as_uri().replace("file://", "git+file://localhost")
     else:
         pytest.skip("this is not a git checkout")
     pip = [shutil.which("python", path=scripts), "-m", "pip", "install", "--quiet"]
-    run(*pip, "--force-reinstall", "--no-deps", f"irradia @ {url}", cwd=tmp_path)
-    run(*pip, "--no-index", "irradia[blender]", cwd=tmp_path)
+    run(*pip, f"irradia[blender] @ {url}", cwd=tmp_path)
+    assert (scripts / "irradia").exists() or (scripts / "irradia.exe").exists()
     environment = {name: value for name, value in os.environ.items() if name != "IRRADIA_PYTHON"}
     command = shutil.which("irradia", path=scripts), "render", demo, "-o", "out.png", "--size", "64x36"
     run(*command, env=environment, cwd=tmp_path)
