@@ -26,6 +26,9 @@ import torch
 from irradia.gi.film import Film
 from irradia.gi.model import Model
 from irradia.gi.renderer import BUDGETS, Budget, Renderer
+from irradia.gi.stage import Stage
+from irradia.gi.training.examples import load_measurements, render_example
+from irradia.gi.training.losses import transport_losses
 from irradia.scene.data import Tile
 from irradia.worker.protocol import Receiver
 
@@ -91,6 +94,21 @@ def measure(path: Path, models: dict[str, Model], seeds: int) -> dict[str, tuple
     return dict(zip(ROWS, zip(errors.mean(axis=1), np.median(seconds, axis=1), strict=True), strict=True))
 
 
+@torch.no_grad()
+def print_token_errors(models: dict[str, Model]) -> None:
+    """The tokens' own error, before the pixels' noise covers it, on generated scenes that training never drew."""
+    examples, stage = [], Stage()
+    with tempfile.TemporaryDirectory() as folder:
+        for seed in range(20_000, 20_016):
+            render_example(stage, seed, Path(folder, str(seed)))
+            examples += load_measurements(Path(folder, str(seed)))
+    print("\n| | Variance of patch radiance | Error of gathered light |\n| --- | --- | --- |")
+    for name in (*list(ROWS)[:4], "All plain"):
+        terms = [transport_losses(models[name], example) for example in examples]
+        variance, error = (np.exp(np.mean([term[key].item() for term in terms])) for key in ("radiance", "gathered"))
+        print(f"| {name} | {variance:.3f} | {error:.2%} |")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("weights", type=Path)
@@ -112,6 +130,7 @@ def main() -> None:
     for name, values in rows.items():
         ratio = np.exp(np.mean(np.log(values[:, 0]) - ours[:, 0]))
         print(f"| {name} | {values[:, 0].mean():.4f} | {ratio - 1:+.1%} | {values[:, 1].mean():.2f} |")
+    print_token_errors(models)
 
 
 if __name__ == "__main__":

@@ -24,6 +24,7 @@ from .walks import CELL, DIFFUSE, LAMPS, NORMAL, OPENNESS, POSITION, SKY
 NEIGHBOURS = 8  # counting the token itself
 HEADS = 3  # light from lamps, light from the sky, and light from other tokens
 _FEATURES = 16
+_NEIGHBOUR_RAYS = 1.0
 _CONVERGED = 0.002
 
 
@@ -58,13 +59,14 @@ class Attention(nn.Module):
                 (theirs - ours)[..., openness : openness + 1].abs(),
                 each(ours[..., openness : openness + 1] - 1),
                 (counts + 1).rsqrt() * 2,
-                each((count[:, None] + 1).rsqrt() * 2),
+                each((count[:, None] + 1).log() / 2 - 1),
                 (brightness(lights, level) - brightness(ours[..., -HEADS:], level)).abs(),
                 brightness(lights, level) - brightness(around, level),
                 each(brightness(around, level)),
             ]
             itself = torch.arange(NEIGHBOURS, device=near.device) == 0
-            measured = torch.where(itself, 3, 0)[:, None] + (counts + 0.1).log()
+            # A neighbour is worth only so many rays, so a well-measured token keeps to its own.
+            measured = (torch.where(itself[:, None], counts, 1 / (1 / counts + 1 / _NEIGHBOUR_RAYS)) + 0.1).log()
         shares = (measured + self.logits(torch.cat(features, dim=2))).softmax(dim=1).reshape(-1, HEADS)
         columns, rows = near.reshape(-1), torch.arange(len(near), device=near.device)
         order, offsets = columns.int().argsort(stable=True), starts(columns.bincount(minlength=len(near)))
