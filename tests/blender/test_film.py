@@ -52,7 +52,7 @@ def test_pixel_filter(scene, cube, kind, width):
 
 def test_transparent_film(scene, cube):
     set_world(5)
-    scene.render.film_transparent = True
+    scene.render.film_transparent, scene.cycles.samples = True, 1024  # single pixels are compared
     add("plane", simple("BsdfPrincipled", Alpha=0.5), size=1, location=(-0.8, 0, 0))
     ours, theirs = assert_like_cycles()
     assert (ours[:4] == 0).all()
