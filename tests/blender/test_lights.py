@@ -39,7 +39,8 @@ def test_lamp(floor, name):
 
 @pytest.mark.parametrize("scale", [(2, 0.5, 1), (-1, 1, 1), (-1, -1, 1), (-1, -1, -1)])
 @pytest.mark.parametrize("kind", ["AREA", "SPOT"])
-def test_scaled_lamp(floor, kind, scale):
+def test_scaled_lamp(scene, floor, kind, scale):
+    scene.cycles.samples = 2048  # a lamp that is turned away lights by bounces alone, which are noisy
     add("plane", size=6, location=(0, 0, 5))
     add_light(kind).scale = scale
     assert_like_cycles(mean=0.04)
