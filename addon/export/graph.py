@@ -39,7 +39,7 @@ class Scope:
     """One use of a node tree: the root, or a group's contents seen through one group node."""
 
     def __init__(self, graph: Graph, tree: bpy.types.NodeTree, caller: Node | None = None) -> None:
-        self.graph, self.tree, self.caller = graph, tree, caller
+        self.graph, self.caller = graph, caller
         # A socket's own `links` searches the whole tree each time.
         self._sources = {link.to_socket: link for link in tree.links if link.is_valid and not link.is_muted}
         self._values: dict[bpy.types.NodeSocket, Any] = {}

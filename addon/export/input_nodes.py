@@ -25,7 +25,7 @@ from irradia.scene.expression import (
 
 from .graph import Node, Translator, Unsupported
 from .images import has_own_alpha
-from .math_nodes import mapped
+from .math_nodes import less, mapped, maximum, minimum
 from .meshes import COLOR, GENERATED, NAMED, TANGENT, UV
 
 _MISSING_IMAGE = lift((1, 0, 1))
@@ -115,7 +115,7 @@ def _placed(node: Node, vector: Expr) -> Expr:
 
 
 def _normal_map(node: Node) -> Expr:
-    color, strength, space = node["Color"], apply("maximum", node["Strength"], 0), node.node.space
+    color, strength, space = node["Color"], maximum(node["Strength"], 0), node.node.space
     if getattr(node.node, "convention", "OPENGL") == "DIRECTX":
         color = color * (1, -1, 1) + (0, 1, 0)
     if space == "TANGENT":
@@ -133,11 +133,11 @@ def _bump(node: Node) -> Expr:
 def _fresnel(node: Node) -> Expr:
     cosine = dot(node.linked("Normal", read(Input.NORMAL)), read(Input.INCOMING))
     if node.output.name == "Facing":
-        blend = apply("minimum", saturate(node["Blend"]), 1 - 1e-5)
-        exponent = lerp(lift(0.5) / (1 - blend), blend * 2, apply("less", blend, 0.5, 1))
+        blend = minimum(saturate(node["Blend"]), 1 - 1e-5)
+        exponent = lerp(lift(0.5) / (1 - blend), blend * 2, less(blend, 0.5))
         return 1 - apply("power", absolute(cosine), exponent)
-    eta = node["IOR"] if node.node.type == "FRESNEL" else ONE / apply("maximum", 1 - node["Blend"], 1e-5)
-    eta = apply("maximum", eta, 1e-5)
+    eta = node["IOR"] if node.node.type == "FRESNEL" else ONE / maximum(1 - node["Blend"], 1e-5)
+    eta = maximum(eta, 1e-5)
     return apply("fresnel", cosine, lerp(eta, ONE / eta, read(Input.BACKFACING)))
 
 

@@ -23,7 +23,7 @@ from ..second_blender import run_script
 from .differences import Difference
 from .materials import ImageLoader, read_shader, uses_nodes
 
-_KEPT_MAPS = 32  # each is 6 MB
+_KEPT_MAPS = 32  # each is 8 or 16 MB
 _OWN_PROPERTIES = {"rna_type", *bpy.types.ShaderNode.bl_rna.properties.keys()} - {"mute"}
 
 

@@ -61,6 +61,11 @@ from drjit.auto.ad import ArrayXf, Bool, Float, Int32, UInt32  # noqa: E402
 __all__ = ["DEVICE", "DEVICE_NAME", "Bool", "Float", "Int32", "UInt32", "Vec2", "Vec3", "Vec4", "dr", "mi"]
 
 
+def read_row(data: Float, width: int, index: UInt32, active: Bool = True) -> list[Float]:
+    """One row for each lane, from a flat array of rows whose width is a multiple of 4."""
+    return list(dr.gather(ArrayXf, data, index, active, shape=(width, dr.width(index))))
+
+
 class Table:
     """Rows of floats on the device. Integers below 2²⁴ are stored as floats too.
 
@@ -75,7 +80,7 @@ class Table:
         self.data = Float(torch.nn.functional.pad(rows, (0, self.width - rows.shape[1], 0, 1)).reshape(-1))
 
     def row(self, index: UInt32, active: Bool = True) -> list[Float]:
-        return list(dr.gather(ArrayXf, self.data, index, active, shape=(self.width, dr.width(index))))
+        return read_row(self.data, self.width, index, active)
 
 
 def integers(values: Array) -> UInt32:

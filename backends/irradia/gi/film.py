@@ -13,7 +13,7 @@ from torch import Tensor
 from ..scene.data import Ray, View
 from ..scene.surface import Surface
 from . import paths, sampler
-from .arrays import Bool, Float, UInt32, Vec2, Vec3, dr, grey, luminance, mi, uniform, when
+from .arrays import Bool, Float, UInt32, Vec2, Vec3, dr, grey, luminance, mi, read_row, uniform, when
 from .beacons import Beacons
 from .geometry import Point
 from .grid import Grid
@@ -80,6 +80,11 @@ class _Unfinished:
     shows: Bool  # whether the next rough surface is what a mirror or glass shows
 
 
+def _is_mirrored(bounce: paths.Bounce, after: Path) -> Bool:
+    """Whether the path went on sharply, from a surface that is mostly mirror or glass."""
+    return (after.pdf > paths.SHARP_PDF) & (grey(bounce.specular_albedo) > grey(bounce.diffuse_albedo))
+
+
 def _finite(value: Float) -> Float:
     """The decoder would spread one bad sample over its whole neighbourhood."""
     return dr.select(abs(value) < 1e18, value, 0)
@@ -114,8 +119,7 @@ class _Queue:
         dr.scatter(self._rows, mi.ArrayXf(row + [Float(0)] * (self.WIDTH - len(row))), slot, active)
 
     def get(self, slot: UInt32) -> _Unfinished:
-        row = dr.gather(mi.ArrayXf, self._rows, slot, shape=(self.WIDTH, dr.width(slot)))
-        return _rebuild(dr.zeros(_Unfinished), iter(row))
+        return _rebuild(dr.zeros(_Unfinished), iter(read_row(self._rows, self.WIDTH, slot)))
 
 
 class Exposure:
@@ -226,8 +230,7 @@ class Exposure:
             bounce, after = paths.scatter(stage, path, point, surface, index, self._seed, self._beacons)
             hit, lamps, ambient, length = self._gather(after)
             share = bounce.diffuse_share
-            shows = (after.pdf > paths.SHARP_PDF) & (grey(bounce.specular_albedo) > grey(bounce.diffuse_albedo))
-            queue.push(_Unfinished(after, hit, share, pixel, index, shows), after.alive)
+            queue.push(_Unfinished(after, hit, share, pixel, index, _is_mirrored(bounce, after)), after.alive)
             token_light, known = grid.read(grid.locate(point)[0], Bool(True))
             return Film(
                 direct=bounce.lamps + lamps * share,
@@ -270,8 +273,7 @@ class Exposure:
             direct = dr.select(path.depth == 1, bounce.emission, 0)
             light = bounce.emission + bounce.lamps + bounce.sky + bounce.specular + lamps + ambient
             share = sample.diffuse_share
-            shows = sample.shows & (grey(bounce.specular_albedo) > grey(bounce.diffuse_albedo))
-            shows &= after.pdf > paths.SHARP_PDF
+            shows = sample.shows & _is_mirrored(bounce, after)
             beyond = dr.select(
                 sample.shows & ~shows, path.throughput * (bounce.diffuse_albedo + bounce.specular_albedo), 0
             )

@@ -1,6 +1,6 @@
 """Runs per-pixel code as one Dr.Jit kernel on torch tensors, with gradients.
 
-Eager torch spends ten times as long on the same arithmetic, in passes over memory. Tensors here are
+Eager torch is slower at the same arithmetic, as each operation passes over memory. Tensors here are
 [..., C] with C a multiple of 4, and a kernel sees each pixel as a list of C floats.
 """
 
@@ -12,14 +12,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .arrays import Float, UInt32, dr, mi
+from .arrays import Float, UInt32, dr, mi, read_row
 
 Row = list[Float]
 
 
 def load(tensor: Tensor, index: UInt32) -> Row:
-    flat = Float(tensor.detach().reshape(-1))
-    return list(dr.gather(mi.ArrayXf, flat, index, shape=(tensor.shape[-1], dr.width(index))))
+    return read_row(Float(tensor.detach().reshape(-1)), tensor.shape[-1], index)
 
 
 def store(rows: list[Row], shape: torch.Size) -> list[Tensor]:

@@ -140,7 +140,6 @@ class Lights:
                 groups.append((tickets[: part.start].sum(), total, candidates, False))
         self._candidates = uniform(float(groups[-1][2] if groups else 1))
         groups += [(0, 0, 2, True)] * world.has_peaks
-        self.is_dark = not groups and world.is_black
         self._rows, self._lottery = Table(rows), Lottery(tickets)
         self._groups, self.group_count = Table(np.array(groups).reshape(-1, 4)), uniform(len(groups), UInt32)
         self._hittable = uniform(min(len(lit), HITTABLE), UInt32)

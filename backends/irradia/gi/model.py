@@ -8,13 +8,18 @@ from pathlib import Path
 
 from safetensors import safe_open
 from safetensors.torch import load_file, save
-from torch import nn
+from torch import Tensor, nn
 
 from ..files import write_atomically
 from .arrays import DEVICE
 from .decoder import Decoder
-from .hoct import Tokeniser
+from .hoct import Tokeniser, Tokens, by_area
+from .patches import Patches
 from .pitg import Attention
+
+
+def save_tensors(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str] | None = None) -> None:
+    write_atomically(path, save({name: t.detach().cpu().contiguous() for name, t in tensors.items()}, metadata))
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,9 @@ class Model(nn.Module):
         self.decoder = Decoder(architecture.decoder)
         self.to(DEVICE)
 
+    def tokens(self, patches: Patches) -> Tokens:
+        return self.tokeniser(patches) if self.tokeniser else by_area(patches)
+
     @staticmethod
     def load(path: Path) -> Model:
         with safe_open(path, "pt") as file:
@@ -43,5 +51,4 @@ class Model(nn.Module):
         return model.eval().requires_grad_(False)
 
     def save(self, path: Path) -> None:
-        tensors = {name: tensor.cpu().contiguous() for name, tensor in self.state_dict().items()}
-        write_atomically(path, save(tensors, {"architecture": json.dumps(asdict(self.architecture))}))
+        save_tensors(path, self.state_dict(), {"architecture": json.dumps(asdict(self.architecture))})

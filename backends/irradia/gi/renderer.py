@@ -46,9 +46,8 @@ class Renderer:
         """The caller may stop at any yield, and render something else afterwards."""
         budget = budget or BUDGETS[view.quality]
         yield Progress(0.0, "Updating the scene")
-        transport, self.transport = self.transport, None
-        if not self.stage.update(scene):
-            self.transport = transport
+        if self.stage.update(scene):
+            self.transport = None
         yield Progress(0.05, "Solving light transport")
         transport = self.transport
         if not (transport and transport.budget == budget.records and transport.follow(view.camera)):

@@ -47,7 +47,7 @@ class Transport:
         self.token_count = len(patches.part_sizes) * hoct.QUERIES
         radiance = torch.zeros_like(patches.tint)
         if len(patches):
-            tokens = model.tokeniser(patches) if model.tokeniser else hoct.by_area(patches)
+            tokens = model.tokens(patches)
             # A ray that is shorter than a cell bounces again.
             stride = 1 + float((records.values[:, LENGTH] < 0.8).float().mean())
             radiance = pitg.solve(patches, tokens, model.attention, self._stage.settings, stride)

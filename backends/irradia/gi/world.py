@@ -61,7 +61,6 @@ class World:
         # Bounced rays find the even part of the sky well, so shadow rays go only to its peaks.
         peaks = np.maximum(brightness - 2 * mean, 0) * solid_angle
         self.has_peaks = bool(peaks.sum() > 0.15 * 4 * np.pi * mean)
-        self.is_black = bool(mean == 0)
         tickets = deal(peaks.reshape(-1) * self.has_peaks, TICKETS)
         self._lottery, self._tickets = Lottery(tickets), uniform(float(tickets.sum()))
         pdf = tickets.reshape(height, width) / max(tickets.sum(), 1) / solid_angle

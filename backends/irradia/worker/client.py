@@ -19,7 +19,7 @@ from ..scene.data import Progress, Scene, Tile, View
 from .protocol import Cancel, Done, Failed, Ready, Receiver, Render, Sender
 
 _PATIENCE_S = 0.05
-# glibc would hand each large tensor back to the system and fault it in again, at a third of a frame's time.
+# glibc would hand each large tensor back to the system and fault it in again.
 _ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**29), "MALLOC_TOP_PAD_": str(2**26)}
 # Torch's idle threads would spin on the cores that Dr.Jit needs next.
 _TUNING = _ALLOCATOR | {"OMP_WAIT_POLICY": "PASSIVE"}

@@ -7,18 +7,17 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors.torch import load_file, save
+from safetensors.torch import load_file
 from scipy.spatial.transform import Rotation
 from torch import Tensor
 
-from ...files import write_atomically
 from ...scene.data import Limits, View
 from .. import pitg
 from ..arrays import DEVICE
 from ..film import CHANNELS, Exposure, Film
 from ..hoct import Tokens
 from ..lens import Lens
-from ..model import Architecture, Model
+from ..model import Architecture, Model, save_tensors
 from ..patches import Patches, Sparse, gather_patches
 from ..stage import Stage
 from ..transport import Transport
@@ -103,7 +102,7 @@ def render_example(stage: Stage, seed: int, path: Path) -> None:
         tensors |= _pack("patches", patches) | _pack("check", check)
         tensors |= {"reference": reference[found], "visits": dense.count[found] * (found >= 0)[:, None]}
         tensors |= {"exposure": exposure, "bounces": torch.tensor([scene.limits.diffuse, scene.limits.glossy])}
-    write_atomically(path, save({name: tensor.cpu().contiguous() for name, tensor in tensors.items()}))
+    save_tensors(path, tensors)
 
 
 def load_pictures(path: Path) -> list[Picture]:

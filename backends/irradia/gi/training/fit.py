@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors.torch import load_file, save
+from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from ...files import write_atomically
+from ..model import save_tensors
 
 _SAVE_EVERY = 100
 _ADAM = ("step", "exp_avg", "exp_avg_sq")
@@ -50,7 +50,7 @@ def fit(
         if (step + 1) % _SAVE_EVERY == 0 or step + 1 == steps:
             state = {f"{name}/{key}": optimiser.state[p][key] for name, p in named.items() for key in _ADAM}
             tensors = state | named | {"step": torch.tensor(step + 1)}
-            write_atomically(checkpoint, save({name: t.detach().cpu().contiguous() for name, t in tensors.items()}))
+            save_tensors(checkpoint, tensors)
             seconds = time.perf_counter() - started
             print(
                 f"{checkpoint.stem}: step {step + 1} of {steps}, loss {np.mean(recent):.4f}, {seconds:.0f} s",

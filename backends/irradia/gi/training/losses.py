@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d
 
-from .. import hoct, pitg
+from .. import pitg
 from ..decoder import Decoder
 from ..model import Model
 from ..patches import Patches
@@ -64,7 +64,7 @@ def _visible(error: Tensor, light: Tensor, weight: Tensor, power: int = 1) -> Te
 
 def transport_losses(model: Model, example: Measurement) -> dict[str, Tensor]:
     patches, check, reference, visits = example.patches, example.check, example.reference, example.visits
-    tokens = model.tokeniser(patches) if model.tokeniser else hoct.by_area(patches)
+    tokens = model.tokens(patches)
     radiance = pitg.solve(patches, tokens, model.attention, example.limits)
     error = (radiance - reference) * (visits > 0)
 
