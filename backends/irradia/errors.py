@@ -1,5 +1,19 @@
-"""The one error type that is meant for the user."""
+"""The errors that are meant for the user."""
+
+import traceback
 
 
 class IrradiaError(Exception):
     """A failure whose message names the cause and can be shown as it is."""
+
+
+class Cancelled(Exception):  # noqa: N818
+    """The user stopped the work. It needs no message."""
+
+
+def explain(error: Exception) -> str:
+    """A message for the user. Call it while handling the error: an unforeseen one prints its traceback."""
+    if isinstance(error, IrradiaError | OSError):
+        return str(error)
+    traceback.print_exc()
+    return f"Irradia failed with {type(error).__name__}: {error}"

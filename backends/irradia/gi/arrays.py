@@ -5,8 +5,12 @@ IRRADIA_DEVICE (auto, cuda or cpu) is read once, when this module is first impor
 
 from __future__ import annotations
 
+import gc
 import os
+import platform
 from collections.abc import Callable
+from importlib import metadata
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -49,6 +53,9 @@ def _choose(wanted: str) -> tuple[torch.device, str]:
 
 
 DEVICE, DEVICE_NAME = _choose(os.environ.get("IRRADIA_DEVICE", "auto"))
+VERSIONS = {"Python": platform.python_version(), "torch": torch.__version__, "Mitsuba": mi.__version__}
+VERSIONS |= {"Dr.Jit": dr.__version__, "LLVM": Path(os.environ[llvm.VARIABLE]).name}
+VERSIONS["gsplat"] = next((found.version for found in metadata.distributions(name="gsplat")), "not installed")
 mi.set_log_level(mi.LogLevel.Error)
 
 dr.set_backend("cuda" if DEVICE.type == "cuda" else "llvm")
@@ -59,6 +66,14 @@ from drjit.auto.ad import Array4f as Vec4  # noqa: E402
 from drjit.auto.ad import ArrayXf, Bool, Float, Int32, UInt32  # noqa: E402
 
 __all__ = ["DEVICE", "DEVICE_NAME", "Bool", "Float", "Int32", "UInt32", "Vec2", "Vec3", "Vec4", "dr", "mi"]
+
+
+def free_memory() -> None:
+    """Gives back what the allocators have kept for reuse."""
+    gc.collect()
+    dr.sync_thread()
+    dr.flush_malloc_cache()
+    torch.cuda.empty_cache()
 
 
 def read_row(data: Float, width: int, index: UInt32, active: Bool = True) -> list[Float]:

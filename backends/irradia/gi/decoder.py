@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d, interpolate
 
+from . import interrupt
 from .arrays import DEVICE, Float, Vec3, dr, grey
 from .atrous import GUIDES, SIGNALS, exchange
 from .film import ALIGN, Film
@@ -31,6 +32,7 @@ _HAS_BFLOAT16 = (
 def _conv(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Module:
     convolution = nn.Conv2d(inputs, outputs, kernel, stride, (kernel - 1) // 2)
     nn.init.kaiming_uniform_(convolution.weight, 0.5)
+    convolution.register_forward_pre_hook(lambda *_: interrupt.check())
     return nn.Sequential(convolution, nn.LeakyReLU(0.1, inplace=True))
 
 

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ..scene.data import Ray, View
 from ..scene.surface import Surface
-from . import paths, sampler
+from . import interrupt, paths, sampler
 from .arrays import Bool, Float, UInt32, Vec2, Vec3, dr, grey, luminance, mi, read_row, uniform, when
 from .beacons import Beacons
 from .geometry import Point
@@ -123,9 +123,10 @@ class _Queue:
 
 
 class Exposure:
-    """One view of a stage, ready to be sampled."""
+    """One view of a stage, ready to be sampled. Paths make `extra_bounces` more before they may read the tokens."""
 
-    def __init__(self, stage: Stage, grid: Grid, beacons: Beacons, view: View) -> None:
+    def __init__(self, stage: Stage, grid: Grid, beacons: Beacons, view: View, extra_bounces: int = 0) -> None:
+        self._extra_bounces = uniform(float(extra_bounces))
         self._stage, self._grid, self._beacons = stage, grid, beacons
         self._lens, self.pixel_filter = Lens(view.camera), PixelFilter(view)
         self._size = uniform([float(side) for side in view.size], Vec2)
@@ -172,10 +173,11 @@ class Exposure:
             return i + 1, [a + _finite(b) * weight for a, b in zip(sums, values, strict=False)]
 
         state = dr.zeros(UInt32, count), [Float(0) for _ in range(_SPANS[-1][0])]
-        _, sums = dr.while_loop(state, lambda i, _: i < total, add, mode="symbolic")
+        _, sums = dr.while_loop(state, lambda i, _: (i < total) & interrupt.may_go_on(lane), add, mode="symbolic")
         film = dr.empty(Float, CHANNELS * count)
         dr.scatter(film, mi.ArrayXf([*sums, Float(total), Float(0), Float(0)]), pixel)
         dr.eval(film, queue.length)
+        interrupt.check()
         if unfinished := queue.length[0]:
             self._follow(queue, unfinished, film, weight)
         return film.torch().reshape(height, width, CHANNELS)
@@ -206,7 +208,8 @@ class Exposure:
         flight = paths.fly(stage, path)
         point = stage.geometry.locate(flight.hit, path.direction)
         key, _, cell, _ = self._grid.locate(point)
-        radiance, landed = self._grid.read(key, paths.may_land(stage, path, point, cell))
+        is_long = path.depth > self._extra_bounces
+        radiance, landed = self._grid.read(key, is_long & paths.may_land(stage, path, point, cell))
         path.alive = paths.is_worth_shading(stage, path, point) & ~landed
         sky = dr.select(self._transparent & (path.kind == int(Ray.CAMERA)), 0, flight.sky)
         return (
@@ -286,6 +289,10 @@ class Exposure:
                 after, hit, share, sample.pixel, sample.index, shows
             )
 
+        def unfinished(slot: UInt32, sample: _Unfinished) -> Bool:
+            return (sample.path.alive | (slot < end)) & interrupt.may_go_on(slot)
+
         state = dr.arange(UInt32, lanes), dr.zeros(_Unfinished, lanes)
-        dr.while_loop(state, lambda slot, sample: sample.path.alive | (slot < end), step, mode="symbolic")
+        dr.while_loop(state, unfinished, step, mode="symbolic")
         dr.eval(film)
+        interrupt.check()

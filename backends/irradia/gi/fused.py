@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from . import interrupt
 from .arrays import Float, UInt32, dr, mi, read_row
 
 Row = list[Float]
@@ -28,6 +29,7 @@ def store(rows: list[Row], shape: torch.Size) -> list[Tensor]:
     for target, row in zip(targets, padded, strict=True):
         dr.scatter(target, mi.ArrayXf(row), dr.arange(UInt32, shape.numel()))
     dr.eval(targets)
+    interrupt.check()
     return [target.torch().reshape(*shape, -1) for target in targets]
 
 

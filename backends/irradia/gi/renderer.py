@@ -17,6 +17,7 @@ from .stage import Stage
 from .transport import Transport
 
 TILE = 1024  # pixels on a side, at most
+_HALF_RAW_SAMPLES = 2048  # at which a picture is half decoded and half its plain mean
 
 
 @dataclass(frozen=True)
@@ -32,8 +33,25 @@ BUDGETS: dict[Quality, Budget] = {
 }
 
 
-def _spans(length: int) -> list[tuple[int, int]]:
-    return list(pairwise(np.linspace(0, length, -(-length // TILE) + 1).astype(int).tolist()))
+@dataclass(frozen=True)
+class Window:
+    """One tile of a picture, and the margin around it that the decoder needs."""
+
+    padded: tuple[int, int, int, int]  # x, y, width, height
+    in_picture: tuple[slice, slice]  # the tile's rows and columns
+    in_film: tuple[slice, slice]  # the same, within the padded rectangle
+
+
+def windows(size: tuple[int, int]) -> list[Window]:
+    def spans(length: int) -> Iterator[tuple[int, int, slice, slice]]:
+        for start, end in pairwise(np.linspace(0, length, -(-length // TILE) + 1).astype(int).tolist()):
+            first = max(start - MARGIN, 0)
+            yield first, min(end + MARGIN, length) - first, slice(start, end), slice(start - first, end - first)
+
+    return [
+        Window((x, y, width, height), (rows, columns), (own_rows, own_columns))
+        for (y, height, rows, own_rows), (x, width, columns, own_columns) in product(spans(size[1]), spans(size[0]))
+    ]
 
 
 class Renderer:
@@ -41,40 +59,44 @@ class Renderer:
         self.model, self.stage = model, Stage()
         self.transport: Transport | None = None
 
+    def update(self, scene: Scene) -> None:
+        if self.stage.update(scene):
+            self.transport = None
+
     @torch.inference_mode()
     def render(self, scene: Scene, view: View, budget: Budget | None = None) -> Iterator[Progress | Tile]:
         """The caller may stop at any yield, and render something else afterwards."""
         budget = budget or BUDGETS[view.quality]
         yield Progress(0.0, "Updating the scene")
-        if self.stage.update(scene):
-            self.transport = None
+        self.update(scene)
         yield Progress(0.05, "Solving light transport")
         transport = self.transport
-        if not (transport and transport.budget == budget.records and transport.follow(view.camera)):
+        if transport and transport.budget == budget.records and transport.serves(view.camera):
+            transport.cover(view.camera, budget.records)
+        else:
             transport = self.transport = Transport(self.stage, self.model, view.camera, budget.records, view.seed)
         yield Progress(0.15, "Sampling")
 
-        exposure = Exposure(self.stage, transport.grid, transport.beacons, view)
-        width, height = view.size
-        tiles = list(product(_spans(height), _spans(width)))
-        for index, ((bottom, top), (left, right)) in enumerate(tiles):
-            x, y = max(left - MARGIN, 0), max(bottom - MARGIN, 0)
-            size = min(right + MARGIN, width) - x, min(top + MARGIN, height) - y
-            for result in exposure.batches(x, y, *size, budget.samples):
+        exposure, parts = Exposure(self.stage, transport.grid, transport.beacons, view), windows(view.size)
+        for index, part in enumerate(parts):
+            for result in exposure.batches(*part.padded, budget.samples):
                 if isinstance(result, float):
-                    yield Progress(0.15 + 0.85 * (index + 0.9 * result) / len(tiles), "Sampling")
+                    yield Progress(0.15 + 0.85 * (index + 0.9 * result) / len(parts), "Sampling")
                 else:
-                    inner = slice(bottom - y, top - y), slice(left - x, right - x)
-                    passes = {k: exposure.pixel_filter.finish(v) for k, v in self._develop(result, view).items()}
+                    passes = self.develop(result, exposure, view)
                     if "depth" in view.passes:
-                        passes["depth"] = exposure.depth_m(x, y, *size)
-                    yield Tile(
-                        left, bottom, {name: image[inner].contiguous().cpu().numpy() for name, image in passes.items()}
-                    )
+                        passes["depth"] = exposure.depth_m(*part.padded)
+                    rows, columns = part.in_picture
+                    arrays = {name: image[part.in_film].contiguous().cpu().numpy() for name, image in passes.items()}
+                    yield Tile(columns.start, rows.start, arrays)
 
-    def _develop(self, channels: torch.Tensor, view: View) -> dict[str, torch.Tensor]:
-        film, color = Film.split(channels), self.model.decoder(channels[None])[0] * view.exposure
+    def develop(self, channels: torch.Tensor, exposure: Exposure, view: View) -> dict[str, torch.Tensor]:
+        """From a film to the colour, and to those of the view's other passes that the film holds."""
+        film, color = Film.split(channels), self.model.decoder(channels[None])[0]
+        # The decoder has seen no more than High's samples, and would keep its blur however many there were.
+        if (surplus := float(film.samples[0, 0]) - BUDGETS["HIGH"].samples) > 0:
+            color = color.lerp(film.radiance.clamp(min=0), surplus / (surplus + _HALF_RAW_SAMPLES))
+        passes = {"color": torch.cat([color * view.exposure, film.alpha.clamp(0, 1)], dim=2)}
         extras = {"normal": film.normal, "albedo": film.diffuse_albedo}
-        return {"color": torch.cat([color, film.alpha.clamp(0, 1)], dim=2)} | {
-            k: v for k, v in extras.items() if k in view.passes
-        }
+        passes |= {name: image for name, image in extras.items() if name in view.passes}
+        return {name: exposure.pixel_filter.finish(image) for name, image in passes.items()}

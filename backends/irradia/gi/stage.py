@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from ..scene.data import Material, Ray, Scene, digest
+from ..scene.data import Material, Ray, Scene
 from ..scene.program import may_have
 from ..scene.surface import FIELDS, Surface
 from .arrays import Bool, Float, UInt32, Vec3, dr, integers, uniform, when
@@ -34,19 +34,6 @@ def _traits(material: Material) -> int:
     return GLOWS * glows | TRANSPARENT * clear | MATTE * matte
 
 
-def _material_key(material: Material) -> str:
-    return digest([material.values, material.code], repr(([i.key for i in material.images], material.attributes)))
-
-
-def _scene_key(scene: Scene) -> str:
-    models = [(model.mesh.key, model.materials, model.visibility) for model in scene.models]
-    lamps = [vars(lamp) | {"world_from_lamp": None} for lamp in scene.lamps]
-    matrices = [model.world_from_object for model in scene.models] + [lamp.world_from_lamp for lamp in scene.lamps]
-    return digest(
-        matrices, repr((models, lamps, list(map(_material_key, [*scene.materials, scene.world])), scene.limits))
-    )
-
-
 class Stage:
     def __init__(self) -> None:
         albedo_table()  # here, as it cannot be evaluated while a kernel is being traced
@@ -56,7 +43,7 @@ class Stage:
 
     def update(self, scene: Scene) -> bool:
         """Returns whether anything changed."""
-        key = _scene_key(scene)
+        key = scene.key
         if key == self._key:
             return False
         models = scene.models
@@ -69,7 +56,7 @@ class Stage:
         bound = np.concatenate([np.zeros(0, int), *tiled])
         self._bound = integers(bound << 3 | traits[bound])
 
-        if (world_key := _material_key(scene.world)) != self._world_key:
+        if (world_key := scene.world.key) != self._world_key:
             self.world, self._world_key = World(scene.world), world_key
         self.lights = Lights(scene.lamps, triangle_rows(models, traits & GLOWS, self.geometry, materials), self.world)
         self.settings = scene.limits

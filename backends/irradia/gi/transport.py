@@ -30,16 +30,20 @@ def _unevenness(records: Records) -> float:
 class Transport:
     def __init__(self, stage: Stage, model: Model, camera: Camera, records: int, seed: int = 0) -> None:
         self._stage, self._model, self.budget, self._seed = stage, model, records, seed
-        self._camera, lens = camera, Lens(camera)
+        self._served = self._covered = camera
+        lens = Lens(camera)
         self.grid = Grid(stage, lens)
         self.beacons = Beacons()
         if records:
-            found = walk(stage, self.grid, lens, records, seed)
-            # Where a few bright spots light everything, their noise would show in the whole picture.
-            if (wanted := min((_unevenness(found) / _TOLERATED_UNEVENNESS) ** 2, _MOST_EXTRA + 1)) > 1.5:
-                more = walk(stage, self.grid, lens, int((wanted - 1) * records), seed + 2**18)
-                found = more.joined(found, len(more) + len(found))
-            self._solve(found)
+            self._solve(self._measure(lens, records))
+
+    def _measure(self, lens: Lens, records: int) -> Records:
+        found = walk(self._stage, self.grid, lens, records, self._seed)
+        # Where a few bright spots light everything, their noise would show in the whole picture.
+        if (wanted := min((_unevenness(found) / _TOLERATED_UNEVENNESS) ** 2, _MOST_EXTRA + 1)) > 1.5:
+            more = walk(self._stage, self.grid, lens, int((wanted - 1) * records), self._seed + 2**18)
+            found = more.joined(found, len(more) + len(found))
+        return found
 
     def _solve(self, records: Records) -> None:
         self._records, self.patches = records, gather_patches(records)
@@ -65,26 +69,33 @@ class Transport:
         length = (values[:, LENGTH] * values[:, CELL])[:, 0]
         return fit(values[:, POSITION], values[:, NORMAL], values[:, DIRECTION], length, surprise, self.grid.radius_m)
 
-    def follow(self, camera: Camera) -> bool:
-        """Tops the transport up for another camera if need be. Returns False if it cannot serve that one."""
-        before = self._camera
-        if np.array_equal(camera.world_from_camera, before.world_from_camera) and (
-            (camera.window, camera.orthographic, camera.clip_m) == (before.window, before.orthographic, before.clip_m)
-        ):
-            return True
-        lens = Lens(camera)
-        if not (self.budget and self._in_same_space(camera) and self.grid.suits(lens)):
-            return False
-        self._camera, self._seed = camera, self._seed + 1
-        probe = walk(self._stage, self.grid, lens, _PROBE_RECORDS, self._seed)
-        if len(probe) and (self.patches.find(probe.key) >= 0).float().mean() < self._coverage - _TOLERATED_GAP:
-            fresh = walk(self._stage, self.grid, lens, max(self.budget, len(self._records) // 2), self._seed)
-            self._solve(fresh.joined(self._records, max(2 * self.budget, len(self._records))))
+    def serves(self, camera: Camera) -> bool:
+        """Whether the tokens hold for a camera that has moved here. Where they have gaps, paths fly on."""
+        if camera.key != self._served.key:
+            if not (self.budget and self._in_same_space(camera) and self.grid.suits(Lens(camera))):
+                return False
+            self._served = camera
         return True
+
+    def cover(self, camera: Camera, records: int) -> None:
+        """Walks again if the budget has grown, or if this camera finds gaps. Interrupted, it changes nothing."""
+        if camera.key == self._covered.key and records <= self.budget:
+            return
+        lens = Lens(camera)
+        self._seed += 1
+        if records > self.budget or self._has_gaps(lens):
+            fresh = self._measure(lens, records)
+            self._solve(fresh.joined(self._records, len(fresh) + records))
+            self.budget = records
+        self._covered = camera
+
+    def _has_gaps(self, lens: Lens) -> bool:
+        probe = walk(self._stage, self.grid, lens, _PROBE_RECORDS, self._seed)
+        return bool(len(probe) and (self.patches.find(probe.key) >= 0).float().mean() < self._coverage - _TOLERATED_GAP)
 
     def _in_same_space(self, camera: Camera) -> bool:
         """A floor's patch can run on under a wall, so light measured in one room must not serve the next."""
-        start, end = (c.world_from_camera[:3] @ (0, 0, -c.clip_m[0], 1) for c in (self._camera, camera))
+        start, end = (c.world_from_camera[:3] @ (0, 0, -c.clip_m[0], 1) for c in (self._served, camera))
         distance = float(np.linalg.norm(end - start))
         if distance == 0:
             return True

@@ -11,7 +11,7 @@ from dataclasses import dataclass, fields
 import torch
 
 from ..scene.data import Ray
-from . import paths, sampler
+from . import interrupt, paths, sampler
 from .arrays import Bool, Float, UInt32, Vec3, dr, grey, mi, uniform
 from .beacons import Beacons
 from .grid import Grid
@@ -127,10 +127,12 @@ def walk(stage: Stage, grid: Grid, lens: Lens, count: int, seed: int) -> Records
         return (_Walker(after, walker.steps + 1, opened, recording, lamps, sky, dr.select(opens, -1, free_path)),)
 
     def unfinished(walker: _Walker) -> Bool:
-        return walker.recording | ((walker.opened < RECORDS_PER_WALKER) & (walker.steps < _STEPS))
+        has_room = (walker.opened < RECORDS_PER_WALKER) & (walker.steps < _STEPS)
+        return (walker.recording | has_room) & interrupt.may_go_on(lane)
 
     dr.while_loop((dr.zeros(_Walker, walkers),), unfinished, step, mode="symbolic")
     dr.eval(starts, ends)
+    interrupt.check()
     start, end = starts.torch().reshape(total, 24), ends.torch().reshape(total, 12)
     key, part, target = (column.contiguous().view(torch.int32) for column in (start[:, 22], start[:, 23], end[:, 11]))
     kept = key.nonzero()[:, 0]

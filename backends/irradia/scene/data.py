@@ -82,6 +82,10 @@ class Material:
     images: list[Image]
     attributes: list[str]
 
+    @property
+    def key(self) -> str:
+        return digest([self.values, self.code], repr(([image.key for image in self.images], self.attributes)))
+
 
 @dataclass(eq=False)
 class Model:
@@ -92,6 +96,11 @@ class Model:
     materials: list[int]  # for each slot, an index into Scene.materials
     world_from_object: Array  # [N, 4, 4] float32, invertible
     visibility: int = Ray.ALL
+
+    @property
+    def key(self) -> str:
+        label = self.name, self.mesh.key, list(map(int, self.materials)), int(self.visibility)
+        return digest([self.world_from_object], repr(label))
 
 
 @dataclass(eq=False)
@@ -133,6 +142,12 @@ class Scene:
     world: Material  # its emission, with the direction as the position
     limits: Limits = field(default_factory=Limits)
 
+    @property
+    def key(self) -> str:
+        parts = [model.key for model in self.models] + [material.key for material in (*self.materials, self.world)]
+        lamps = [vars(lamp) | {"world_from_lamp": None} for lamp in self.lamps]
+        return digest([lamp.world_from_lamp for lamp in self.lamps], repr((parts, lamps, self.limits)))
+
 
 @dataclass(eq=False)
 class Camera:
@@ -141,6 +156,10 @@ class Camera:
     window: tuple[float, float, float, float]
     orthographic: bool = False
     clip_m: tuple[float, float] = (0.1, 1000.0)
+
+    @property
+    def key(self) -> str:
+        return digest([self.world_from_camera, np.array([*self.window, self.orthographic, *self.clip_m])])
 
 
 @dataclass(eq=False)
@@ -157,6 +176,10 @@ class View:
     passes: list[str] = field(default_factory=list)  # beside "color": "depth", "normal", "albedo"
     seed: int = 0
 
+    @property
+    def key(self) -> str:
+        return repr(vars(self) | {"camera": self.camera.key})
+
 
 @dataclass(eq=False)
 class Tile:
@@ -165,6 +188,14 @@ class Tile:
     x: int
     y: int
     passes: dict[str, Array]  # each [H, W, C] float32; "color" is premultiplied RGBA
+
+
+@dataclass(eq=False)
+class Frame:
+    """One whole picture of a live view."""
+
+    color: Array  # [H, W, 4] float32, premultiplied; it fills the view's window, with fewer pixels while coarse
+    samples: int  # for each of the view's pixels; 0 while coarse
 
 
 @dataclass

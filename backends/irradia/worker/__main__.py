@@ -19,4 +19,4 @@ spec = importlib.util.spec_from_file_location("irradia", Path(__file__).resolve(
 assert spec and spec.loader
 sys.modules["irradia"] = importlib.util.module_from_spec(spec)
 spec.loader.exec_module(sys.modules["irradia"])
-importlib.import_module("irradia.worker.server").main()
+importlib.import_module("irradia.worker.llvm" if "--llvm" in sys.argv else "irradia.worker.server").main()

@@ -8,21 +8,29 @@ import subprocess
 import sys
 import threading
 from collections import deque
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any
 
 from ..errors import IrradiaError
-from ..scene.data import Progress, Scene, Tile, View
-from .protocol import Cancel, Done, Failed, Ready, Receiver, Render, Sender
+from ..processes import NO_WINDOW
+from ..scene.data import Frame, Progress, Scene, Tile, View
+from .protocol import Cancel, Close, Failed, Limit, Ready, Receiver, Render, Reply, Sender, Watch
 
 _PATIENCE_S = 0.05
 # glibc would hand each large tensor back to the system and fault it in again.
 _ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**29), "MALLOC_TOP_PAD_": str(2**26)}
 # Torch's idle threads would spin on the cores that Dr.Jit needs next.
 _TUNING = _ALLOCATOR | {"OMP_WAIT_POLICY": "PASSIVE"}
+_jobs = count()
+
+
+def worker_command(python: str | Path) -> list[str]:
+    """-I keeps out PYTHONPATH and the user's site-packages, where another torch may live."""
+    return [str(python), "-I", str(Path(__file__).with_name("__main__.py"))]
 
 
 class Worker:
@@ -30,20 +38,22 @@ class Worker:
 
     def __init__(self, python: str = sys.executable, device: str = "auto", online: bool = True) -> None:
         self.device = ""  # the device in use and why, once the worker has said
-        self._unanswered = 0
-        self._inbox: SimpleQueue[Any] = SimpleQueue()
+        self.versions: dict[str, str] = {}
+        self.activity = "Starting the worker"  # what a job that has had no reply is waiting for
+        self.failure = ""
+        self.listeners: dict[str, Callable[[Reply], None]] = {}  # by channel; called from another thread
         self._outbox: SimpleQueue[Any] = SimpleQueue()
         self._log: deque[str] = deque(maxlen=20)
-        # -I keeps out PYTHONPATH and the user's site-packages, where another torch may live.
-        command = [python, "-I", str(Path(__file__).with_name("__main__.py")), *([] if online else ["--offline"])]
+        command = worker_command(python) + ([] if online else ["--offline"])
         try:
             self.process = subprocess.Popen(
                 command,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
+                pipesize=2**20,
                 env=_TUNING | dict(os.environ) | {"IRRADIA_DEVICE": device},
-                creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+                creationflags=NO_WINDOW,
             )
         except OSError as error:
             raise IrradiaError(f"The worker's Python, {python}, does not start: {error.strerror}.") from error
@@ -55,39 +65,41 @@ class Worker:
 
     @property
     def alive(self) -> bool:
-        return self.process.poll() is None
+        return not self.failure and self.process.poll() is None
 
     def close(self) -> None:
         self.process.kill()
         self.process.wait()
-        self._outbox.put(None)
 
-    def render(self, scene: Scene, view: View) -> Generator[Progress | Tile, None, None]:
-        """Yields at least every 50 ms. Closing the iterator cancels the render, and returns at once."""
-        self._outbox.put(Render(scene, view))
-        self._unanswered += 1
-        progress = Progress(0.0, "Waiting for the worker" if self.device else "Starting the worker")
+    def send(self, message: object) -> None:
+        self._outbox.put(message)
+
+    def render(self, scene: Scene, view: View, channel: str = "render") -> Generator[Progress | Tile, None, None]:
+        """Yields at least every 50 ms. Closing the iterator cancels the render, and returns at once.
+
+        A channel takes one render at a time, and keeps what the next can reuse.
+        """
+        inbox: SimpleQueue[Reply] = SimpleQueue()
+        job, progress = next(_jobs), None
+        self.listeners[channel] = inbox.put
+        self.send(Render(scene, view, channel, job))
         try:
-            while self._unanswered:
+            while True:
                 try:
-                    message = self._inbox.get(timeout=_PATIENCE_S)
+                    reply = inbox.get(timeout=_PATIENCE_S)
                 except Empty:
-                    message = progress
-                if isinstance(message, Failed):
-                    self.close()
-                    raise IrradiaError(message.message)
-                if isinstance(message, Ready):
-                    self.device = message.device
-                elif isinstance(message, Done):
-                    self._unanswered -= 1
-                elif self._unanswered > 1:  # left over from a cancelled render
-                    yield progress
-                else:
-                    progress = message if isinstance(message, Progress) else progress
-                    yield message
+                    if self.failure:
+                        raise IrradiaError(self.failure) from None
+                    yield progress or Progress(0.0, self.activity)
+                    continue
+                if reply.job == job:  # and not left over from a cancelled render
+                    if not isinstance(reply.event, Progress | Tile):
+                        return
+                    progress = reply.event if isinstance(reply.event, Progress) else progress
+                    yield reply.event
         finally:
-            if self._unanswered:
-                self._outbox.put(Cancel())
+            self.listeners.pop(channel, None)
+            self.send(Cancel(channel))
 
     def _write(self) -> None:
         assert self.process.stdin
@@ -101,11 +113,22 @@ class Worker:
         with suppress(EOFError, ValueError, MemoryError), self.process.stdout as stream:
             receiver = Receiver(stream)
             while True:
-                self._inbox.put(receiver.receive())
+                self._deliver(receiver.receive())
         with suppress(subprocess.TimeoutExpired):
             self.process.wait(2)
         self._logger.join(2)
-        self._inbox.put(Failed(self._obituary()))
+        self.failure = self.failure or self._obituary()
+        self._outbox.put(None)
+
+    def _deliver(self, message: Reply | Ready | Progress | Failed) -> None:
+        if isinstance(message, Ready):
+            self.device, self.versions, self.activity = message.device, message.versions, "Updating the scene"
+        elif isinstance(message, Progress):
+            self.activity = message.stage
+        elif isinstance(message, Failed):
+            self.failure = message.message
+        elif listener := self.listeners.get(message.channel):
+            listener(message)
 
     def _keep_log(self) -> None:
         assert self.process.stderr
@@ -121,3 +144,41 @@ class Worker:
             cause = "killed, perhaps for lack of memory"
         last = next((line for line in reversed(self._log) if line), "")
         return f"The worker stopped ({cause}). {last}".strip()
+
+
+class Live:
+    """One live view. Nothing here waits: `frame` is replaced, by another thread, as frames arrive."""
+
+    def __init__(self, worker: Worker) -> None:
+        self.worker, self._channel = worker, f"view {next(_jobs)}"
+        self._scene_key = self._view_key = ""
+        self._scene: Scene | None = None
+        self._job, self._samples = -1, -1
+        self._latest: Reply | None = None
+        worker.listeners[self._channel] = self._receive
+
+    def _receive(self, reply: Reply) -> None:
+        self._latest = reply
+
+    @property
+    def frame(self) -> Frame | None:
+        return self._latest.event if self._latest and isinstance(self._latest.event, Frame) else None
+
+    @property
+    def is_current(self) -> bool:
+        """Whether the frame shows what was last asked for."""
+        return bool(self._latest and self._latest.job == self._job)
+
+    def show(self, scene: Scene, view: View, samples: int) -> None:
+        """Starts afresh only if the scene or the view differs. An edited scene must be another Scene object."""
+        if samples != self._samples:
+            self.worker.send(Limit(self._channel, samples))
+        scene_key = self._scene_key if scene is self._scene else scene.key
+        if (scene_key, view.key) != (self._scene_key, self._view_key):
+            self._job = next(_jobs)
+            self.worker.send(Watch(scene if scene_key != self._scene_key else None, view, self._channel, self._job))
+        self._scene, self._scene_key, self._view_key, self._samples = scene, scene_key, view.key, samples
+
+    def close(self) -> None:
+        self.worker.listeners.pop(self._channel, None)
+        self.worker.send(Close(self._channel))

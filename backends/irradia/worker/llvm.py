@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import os
+import shutil
+import sys
 import tempfile
 from pathlib import Path
 
@@ -30,12 +32,14 @@ def _prefix() -> Path:
 def find() -> Path | None:
     if chosen := os.environ.get(VARIABLE):
         return Path(chosen)
-    return _first(_prefix(), FETCHED) or _first(Path("/"), SYSTEM)
+    return _first(Path(sys.prefix, PACKAGE), FETCHED) or _first(_prefix(), FETCHED) or _first(Path("/"), SYSTEM)
 
 
-def fetch() -> Path:
-    """Installs conda-forge's build in the user's cache folder."""
+def fetch(prefix: Path | None = None) -> Path:
+    """Installs conda-forge's build, by default in the user's cache folder."""
     import rattler
+
+    prefix = prefix or _prefix()
 
     # Windows has the C interface, which Dr.Jit loads, in a package of its own.
     package = "libllvm-c20" if os.name == "nt" else PACKAGE
@@ -44,17 +48,32 @@ def fetch() -> Path:
         records = await rattler.solve(["conda-forge"], [package], virtual_packages=rattler.VirtualPackage.detect())
         await rattler.install(records, target, show_progress=False)
 
-    _prefix().parent.mkdir(parents=True, exist_ok=True)
+    prefix.parent.mkdir(parents=True, exist_ok=True)
     try:
-        with tempfile.TemporaryDirectory(dir=_prefix().parent) as scratch:
+        with tempfile.TemporaryDirectory(dir=prefix.parent) as scratch:
             asyncio.run(install(Path(scratch, PACKAGE)))
-            if not _prefix().exists():  # another process may have been quicker
-                Path(scratch, PACKAGE).rename(_prefix())
+            if not prefix.exists():  # another process may have been quicker
+                Path(scratch, PACKAGE).rename(prefix)
     except Exception as error:  # rattler's errors share no base class
         raise IrradiaError(
             f"LLVM could not be downloaded ({error}). Install LLVM 19 or 20, or point {VARIABLE} at its library."
         ) from error
-    library = _first(_prefix(), FETCHED)
+    library = _first(prefix, FETCHED)
     if not library:
-        raise IrradiaError(f"{_prefix()} holds no LLVM library. Delete that folder and render again.")
+        raise IrradiaError(f"{prefix} holds no LLVM library. Delete that folder and render again.")
     return library
+
+
+def main() -> None:
+    """For set-up: puts LLVM in this environment if need be. Offline, it comes from the folder after `--llvm`."""
+    prefix, folders = Path(sys.prefix, PACKAGE), sys.argv[sys.argv.index("--llvm") + 1 :]
+    try:
+        if folders and _first(Path(folders[0], PACKAGE), FETCHED):
+            shutil.rmtree(prefix, ignore_errors=True)
+            shutil.copytree(Path(folders[0], PACKAGE), prefix, symlinks=True)
+        elif folders and not find():
+            raise IrradiaError(f"{folders[0]} lacks the folder {PACKAGE}, and this computer has no LLVM 19 or 20.")
+        elif not find():
+            fetch(prefix)
+    except IrradiaError as error:
+        sys.exit(f"ERROR: {error}")

@@ -1,41 +1,77 @@
 """Messages between Blender and the worker: JSON, followed by the raw bytes of its arrays.
 
-Only the dataclasses listed here can be built from a message. Meshes and images that the last scene
-held are named by their keys and not sent again.
+Only the dataclasses listed here can be built from a message. A channel is one user of the worker,
+such as a viewport. Models, meshes, materials and images that a channel's last scene held are named
+by their keys and not sent again.
 """
 
 from __future__ import annotations
 
 import json
 import struct
+from collections import ChainMap
 from dataclasses import dataclass
 from typing import IO, Any
 
 import numpy as np
 
 from ..scene import data
-from ..scene.data import Array, Image, Mesh, Scene, View
+from ..scene.data import Array, Frame, Image, Material, Mesh, Model, Progress, Scene, Tile, View
 
 
 @dataclass
 class Render:
+    """Like Watch, it replaces the job that its channel had."""
+
     scene: Scene
     view: View
+    channel: str = "render"
+    job: int = 0
+
+
+@dataclass
+class Watch:
+    """Asks for the frames of a live view. With no scene, the channel's last one stays."""
+
+    scene: Scene | None
+    view: View
+    channel: str
+    job: int
+
+
+@dataclass
+class Limit:
+    """A live view rests once it has this many samples, and goes on if the limit is raised."""
+
+    channel: str
+    samples: int
 
 
 @dataclass
 class Cancel:
-    """Ends the render in progress, if there is one."""
+    """Ends the channel's job, if it has one."""
+
+    channel: str
+
+
+@dataclass
+class Close:
+    """Also frees all that the channel holds."""
+
+    channel: str
 
 
 @dataclass
 class Ready:
     device: str
+    versions: dict[str, str]
 
 
 @dataclass
-class Done:
-    """Each Render is answered last by one Done, finished or cancelled."""
+class Reply:
+    channel: str
+    job: int
+    event: Progress | Tile | Frame | None  # None follows a render's last tile
 
 
 @dataclass
@@ -43,19 +79,41 @@ class Failed:
     message: str
 
 
-_DATA = ("Mesh", "Image", "Material", "Model", "Lamp", "Limits", "Scene", "Camera", "View", "Tile", "Progress")
-_TYPES = {kind.__name__: kind for kind in (Render, Cancel, Ready, Done, Failed, *(getattr(data, n) for n in _DATA))}
+_MESSAGES = Render, Watch, Limit, Cancel, Close, Ready, Reply, Failed
+_DATA = ("Mesh", "Image", "Material", "Model", "Lamp", "Limits", "Scene", "Camera", "View", "Tile", "Frame", "Progress")
+_TYPES = {kind.__name__: kind for kind in (*_MESSAGES, *(getattr(data, name) for name in _DATA))}
 _LENGTH = struct.Struct("<Q")
+Part = Mesh | Image | Material | Model
+
+
+class _Held:
+    """The parts of each channel's last scene. Both ends keep the same account."""
+
+    def __init__(self) -> None:
+        self._channels: dict[str, dict[str, Part]] = {}
+
+    def parts(self) -> ChainMap[str, Part]:
+        """By key. What is added lasts only as long as the result."""
+        return ChainMap({}, *self._channels.values())
+
+    def update(self, message: object) -> None:
+        if isinstance(message, Close):
+            self._channels.pop(message.channel, None)
+        elif isinstance(message, Render | Watch) and (scene := message.scene):
+            materials = [*scene.materials, scene.world]
+            parts: list[Part] = [*scene.models, *(model.mesh for model in scene.models), *materials]
+            parts += [image for material in materials for image in material.images]
+            self._channels[message.channel] = {part.key: part for part in parts}
 
 
 class Sender:
     def __init__(self, stream: IO[bytes]) -> None:
         self._stream = stream
-        self._held: set[str] = set()
+        self._held = _Held()
 
     def send(self, message: object) -> None:
         arrays: list[Array] = []
-        used: set[str] = set()
+        known = self._held.parts()
 
         def encode(value: Any) -> Any:
             if isinstance(value, np.ndarray):
@@ -63,11 +121,10 @@ class Sender:
                 return {"$": "array", "dtype": value.dtype.str, "shape": value.shape}
             if isinstance(value, np.generic):
                 return value.item()
-            if isinstance(value, Mesh | Image):
-                is_known = value.key in self._held or value.key in used
-                used.add(value.key)
-                if is_known:
-                    return {"$": "held", "key": value.key}
+            if isinstance(value, Part):
+                if (key := value.key) in known:
+                    return {"$": "held", "key": key}
+                known[key] = value
             # Dictionaries travel as pairs, since their keys can be a user's text.
             fields = {
                 k: {"$": "dict", "items": list(v.items())} if isinstance(v, dict) else v for k, v in vars(value).items()
@@ -75,8 +132,7 @@ class Sender:
             return {"$": type(value).__name__, **fields}
 
         text = json.dumps(message, default=encode).encode()
-        if isinstance(message, Render):
-            self._held = used
+        self._held.update(message)
         self._stream.write(_LENGTH.pack(len(text)) + text)
         for array in arrays:
             self._stream.write(array.reshape(-1).view(np.uint8).data)
@@ -86,7 +142,7 @@ class Sender:
 class Receiver:
     def __init__(self, stream: Any) -> None:
         self._stream = stream
-        self._held: dict[str, Mesh | Image] = {}
+        self._held = _Held()
 
     def _read(self, shape: Any, dtype: Any = np.uint8) -> Array:
         array = np.empty(shape, dtype)
@@ -96,7 +152,7 @@ class Receiver:
 
     def receive(self) -> Any:
         """Raises EOFError once the other process is gone."""
-        used: dict[str, Mesh | Image] = {}
+        known = self._held.parts()
 
         def decode(fields: dict[str, Any]) -> Any:
             kind = fields.pop("$")
@@ -104,13 +160,14 @@ class Receiver:
                 return self._read(fields["shape"], fields["dtype"])
             if kind == "dict":
                 return dict(fields["items"])
-            value = used.get(fields["key"]) or self._held[fields["key"]] if kind == "held" else _TYPES[kind](**fields)
-            if isinstance(value, Mesh | Image):
-                used[value.key] = value
+            if kind == "held":
+                return known[fields["key"]]
+            value = _TYPES[kind](**fields)
+            if isinstance(value, Part):
+                known[value.key] = value
             return value
 
         (length,) = _LENGTH.unpack(self._read(_LENGTH.size).tobytes())
         message = json.loads(self._read(length).tobytes(), object_hook=decode)
-        if isinstance(message, Render):
-            self._held = used
+        self._held.update(message)
         return message

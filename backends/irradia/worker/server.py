@@ -7,26 +7,23 @@ import signal
 import sys
 import threading
 import traceback
+from collections.abc import Callable
 from queue import SimpleQueue
+from typing import Any
 
 from ..errors import IrradiaError
 from ..files import WEIGHTS
 from ..scene.data import Progress
 from . import llvm
-from .protocol import Done, Failed, Ready, Receiver, Render, Sender
-
-Job = tuple[Render, threading.Event]
+from .protocol import Failed, Ready, Receiver, Sender
 
 
-def _listen(jobs: SimpleQueue[Job], receiver: Receiver) -> None:
-    cancelled = threading.Event()
+def _listen(inbox: SimpleQueue[Any], receiver: Receiver, listeners: list[Callable[[], None]]) -> None:
     try:
         while True:
-            message = receiver.receive()
-            cancelled.set()
-            if isinstance(message, Render):
-                cancelled = threading.Event()
-                jobs.put((message, cancelled))
+            inbox.put(receiver.receive())
+            for listener in listeners:
+                listener()
     except EOFError:
         os._exit(0)
     except BaseException:
@@ -51,8 +48,9 @@ def main() -> None:
     os.dup2(2, 1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl+C in a terminal is Blender's to handle
-    jobs: SimpleQueue[Job] = SimpleQueue()
-    threading.Thread(target=_listen, args=(jobs, receiver), daemon=True).start()
+    inbox: SimpleQueue[Any] = SimpleQueue()
+    listeners: list[Callable[[], None]] = []
+    threading.Thread(target=_listen, args=(inbox, receiver, listeners), daemon=True).start()
     try:
         if not llvm.find():
             if "--offline" in sys.argv:
@@ -62,20 +60,20 @@ def main() -> None:
                 )
             sender.send(Progress(0.0, f"Downloading LLVM ({llvm.DOWNLOAD_MB} MB, once)"))
             llvm.fetch()
-        from ..gi.arrays import DEVICE_NAME
+        from ..gi import interrupt
+        from ..gi.arrays import DEVICE_NAME, VERSIONS
+        from ..gi.channels import Channels
         from ..gi.model import Model
-        from ..gi.renderer import Renderer
 
-        renderer = Renderer(Model.load(WEIGHTS))
-        sender.send(Ready(DEVICE_NAME))
+        channels = Channels(Model.load(WEIGHTS))
+        listeners.append(interrupt.request)
+        sender.send(Ready(DEVICE_NAME, VERSIONS))
         while True:
-            job, cancelled = jobs.get()
-            if not cancelled.is_set():
-                for event in renderer.render(job.scene, job.view):
-                    if cancelled.is_set():
-                        break
-                    sender.send(event)
-            sender.send(Done())
+            interrupt.clear()
+            if not (inbox.empty() and channels.has_work):
+                channels.apply(inbox.get())
+            elif reply := channels.work():
+                sender.send(reply)
     except Exception as error:
         # A failed kernel can leave the device in any state, so the next render gets a new worker.
         sender.send(Failed(_explain(error)))
