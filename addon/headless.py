@@ -1,14 +1,16 @@
-"""The script that `irradia render` runs in Blender.
+"""The script that `irradia render`, `irradia compare` and the Compare button run in a background Blender.
 
-Arguments, after `--`: the backend's folder, and the job as JSON.
+Arguments, after `--`: the backend's folder, and a JSON file with the job.
 """
 
 from __future__ import annotations
 
 import importlib.util
 import json
+import os
 import re
 import sys
+import threading
 import time
 from pathlib import Path
 from typing import Any
@@ -25,11 +27,16 @@ def load_package(name: str, folder: Path) -> Any:
     return package
 
 
-def say(kind: str, text: str) -> None:
-    from irradia.blender import MESSAGE_PREFIX
+def end_with_parent() -> None:
+    """The parent holds the other end of standard input. Windows would hang libraries that touch it meanwhile."""
+    pipe = os.dup(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
 
-    sys.stdout.write(f"{MESSAGE_PREFIX}{json.dumps([kind, text])}\n")
-    sys.stdout.flush()
+    def wait() -> None:
+        os.read(pipe, 1)
+        os._exit(1)
+
+    threading.Thread(target=wait, daemon=True).start()
 
 
 def numbered(path: Path, frame: int) -> Path:
@@ -38,56 +45,75 @@ def numbered(path: Path, frame: int) -> Path:
 
 
 def prepare(job: dict[str, Any]) -> bpy.types.Scene:
-    bpy.ops.wm.open_mainfile(filepath=job["scene"], use_scripts=False, load_ui=False)
     scene = bpy.context.scene
-    render, settings = scene.render, scene.render.image_settings
+    render = scene.render
     render.engine, render.use_persistent_data = "IRRADIA", True
-    if job["quality"]:
+    if job.get("quality"):
         scene.irradia.quality = job["quality"].upper()
     if job["size"]:
         (render.resolution_x, render.resolution_y), render.resolution_percentage = job["size"], 100
-    if bpy.app.version >= (5, 0):
-        settings.media_type = "IMAGE"
-    wanted = "OPEN_EXR" if job["output"].lower().endswith(".exr") else "PNG"
-    if settings.file_format != wanted:
-        settings.file_format, settings.color_depth = wanted, "8" if wanted == "PNG" else "32"
-    settings.color_mode = "RGBA"
     return scene
 
 
 def render(job: dict[str, Any]) -> None:
+    from irradia.blender import say
     from irradia.files import replacing
     from irradia_addon.engine import final, worker
+    from irradia_addon.export import differences
+    from irradia_addon.lookdev.pictures import render_to
 
-    process = worker.get()  # it starts up while the file opens
     scene, output, warned = prepare(job), Path(job["output"]), set()
-    final.on_progress.append(lambda text: say("progress", f"Frame {scene.frame_current}: {text}"))
+    final.on_progress.append(
+        lambda at: say("progress", [at.fraction, f"Frame {scene.frame_current}: {at.stage}, {at.fraction:.0%}"])
+    )
     first, last = job["frames"] or (scene.frame_current,) * 2
     for frame in range(first, last + 1):
         path, started = numbered(output, frame) if job["frames"] else output, time.perf_counter()
         with replacing(path) as partial:
             scene.frame_set(frame)
-            if bpy.ops.render.render() != {"FINISHED"}:
-                raise RuntimeError("The render was cancelled.")
-            bpy.data.images["Render Result"].save_render(str(partial))
-        for difference in final.last_differences:
+            render_to(partial)
+        for difference in differences.latest(scene) or ():
             if difference not in warned:
                 say("warning", str(difference))
                 warned.add(difference)
-        say("saved", f"{path} in {time.perf_counter() - started:.1f} s on {process.device}")
+        say("result", f"{path} in {time.perf_counter() - started:.1f} s on {worker.get().device}")
 
 
-def main(backend: str, job: str) -> None:
+def compare(job: dict[str, Any]) -> None:
+    from irradia.blender import say
+    from irradia_addon.lookdev import comparison
+
+    name, layer = job.get("within") or (bpy.context.scene.name, bpy.context.view_layer.name)
+    scene = bpy.data.scenes[name]
+    with bpy.context.temp_override(scene=scene, view_layer=scene.view_layers[layer]):
+        prepare(job)
+        report = comparison.compare(job, lambda *progress: say("progress", progress))
+    for difference in report.differences:
+        say("warning", difference)
+    worst = ", ".join(f"{material['name']} ({material['error_share']:.0%})" for material in report.materials[:3])
+    lines = report.figures() | {"Most error": worst or "none", "Report": Path(job["output"], "report.html")}
+    say("result", "\n".join(f"{name}: {value}" for name, value in lines.items()))
+
+
+def main(backend: str, job_file: str) -> None:
+    end_with_parent()
     load_package("irradia", Path(backend))
-    from irradia.errors import IrradiaError
+    from irradia.blender import say
+    from irradia.errors import IrradiaError, explain
 
+    job = json.loads(Path(job_file).read_bytes())
     try:
         if bpy.app.version < (4, 5):
             raise IrradiaError(f"Irradia needs Blender 4.5 or later, and this is {bpy.app.version_string}.")
-        load_package("irradia_addon", Path(__file__).parent).register()
-        render(json.loads(job))
-    except (IrradiaError, RuntimeError, OSError) as error:
+        addon = load_package("irradia_addon", Path(__file__).parent)
+        addon.register()
+        addon.worker.get()  # it starts up while the file opens
+        bpy.ops.wm.open_mainfile(filepath=job["scene"], use_scripts=False, load_ui=False)
+        (compare if job["command"] == "compare" else render)(job)
+    except RuntimeError as error:  # an operator's report
         say("error", str(error).strip().splitlines()[0].removeprefix("Error: "))
+    except Exception as error:
+        say("error", explain(error))
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ def export(folder: Path) -> None:
     def save(engine: Any, depsgraph: Any, exporter: Any) -> None:
         scene, _ = exporter.export(depsgraph, lambda: None)
         with (folder / "job").open("wb") as file:
-            Sender(file).send(Render(scene, read_view(depsgraph, engine.camera_override)[0]))
+            Sender(file).send(Render(scene, read_view(depsgraph, engine.camera_override)))
 
     final.render = save  # only a render has a depsgraph with the modifiers at render level
     bpy.context.scene.render.engine = "IRRADIA"

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import traceback
 from typing import Any
 
 import bpy
 
-from irradia.errors import IrradiaError
+from irradia.errors import Cancelled, explain
 
 from .. import identity
 from ..export.scene import Exporter
 from . import final
+from .viewport import Viewport
 
 
 class IrradiaEngine(bpy.types.RenderEngine):
@@ -20,24 +20,30 @@ class IrradiaEngine(bpy.types.RenderEngine):
     bl_use_shading_nodes_custom = False
     bl_use_eevee_viewport = True
     bl_use_postprocess = True
+    bl_use_preview = True
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._exporter = Exporter()
+        self._viewport: Viewport | None = None
 
     def render(self, depsgraph: bpy.types.Depsgraph) -> None:
         try:
-            final.render(self, depsgraph, self._exporter)
-        except final.Cancelled:
+            (final.preview if self.is_preview else final.render)(self, depsgraph, self._exporter)
+        except Cancelled:
             pass
         except Exception as error:
             # Without an error report, Blender would save the empty result over the user's output.
-            message = str(error)
-            if not isinstance(error, IrradiaError):
-                traceback.print_exc()
-                message = f"Irradia failed with {type(error).__name__}: {error}"
-            self.error_set(message)
+            self.error_set(message := explain(error))
             self.report({"ERROR"}, message)
+
+    def view_update(self, context: bpy.types.Context, depsgraph: bpy.types.Depsgraph) -> None:
+        self._viewport = self._viewport or Viewport(self)
+        self._viewport.update(context, depsgraph)
+
+    def view_draw(self, context: bpy.types.Context, depsgraph: bpy.types.Depsgraph) -> None:
+        if self._viewport:
+            self._viewport.draw(context, depsgraph)
 
     def update_render_passes(self, scene: bpy.types.Scene, layer: bpy.types.ViewLayer) -> None:
         self.register_pass(scene, layer, "Combined", 4, "RGBA", "COLOR")

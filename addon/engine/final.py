@@ -1,18 +1,21 @@
-"""Final renders: F12, animations and the command line."""
+"""Final renders (F12, animations and the command line), and preview thumbnails."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 
 import bpy
 import numpy as np
 
+from irradia.errors import Cancelled
 from irradia.scene.data import Progress, Tile
+from irradia.worker.protocol import Close
 
-from ..export.differences import Difference
+from ..export import differences
 from ..export.scene import Exporter
-from ..export.view import read_view
+from ..export.view import read_view, view_differences
 from . import worker
 
 _DIFFUSE_COLOR = "Diffuse Color" if bpy.app.version >= (5, 0) else "DiffCol"
@@ -24,12 +27,12 @@ PASSES = {
 }
 _MOST_WARNINGS = 20  # in the status bar's log; the console gets them all
 
-last_differences: list[Difference] = []  # of the latest render
-on_progress: list[Callable[[str], None]] = []
+on_progress: list[Callable[[Progress], None]] = []
 
 
-class Cancelled(Exception):  # noqa: N818
-    pass
+def _check_cancel(engine: bpy.types.RenderEngine) -> None:
+    if engine.test_break():
+        raise Cancelled
 
 
 def enabled_passes(layer: bpy.types.ViewLayer) -> list[str]:
@@ -37,13 +40,10 @@ def enabled_passes(layer: bpy.types.ViewLayer) -> list[str]:
 
 
 def render(engine: bpy.types.RenderEngine, depsgraph: bpy.types.Depsgraph, exporter: Exporter) -> None:
-    def check_cancel() -> None:
-        if engine.test_break():
-            raise Cancelled
-
+    check_cancel = partial(_check_cancel, engine)
     exporter.forget_changes(depsgraph)
     layer = depsgraph.view_layer
-    view, differences = read_view(depsgraph, engine.camera_override)
+    view = read_view(depsgraph, engine.camera_override)
     view.passes = enabled_passes(layer)
     for name in view.passes:
         label, _, channels, _ = PASSES[name]
@@ -51,8 +51,9 @@ def render(engine: bpy.types.RenderEngine, depsgraph: bpy.types.Depsgraph, expor
     process = worker.get()  # first, so that it starts up during the export
     engine.update_stats("", "Exporting the scene")
     scene, found = exporter.export(depsgraph, check_cancel)
-    last_differences[:] = differences + found
-    for index, difference in enumerate(last_differences):
+    found = view_differences(depsgraph.scene_eval, engine.camera_override) + found
+    differences.remember(depsgraph.scene, found)
+    for index, difference in enumerate(found):
         if index < _MOST_WARNINGS:
             engine.report({"WARNING"}, str(difference))
         else:
@@ -68,8 +69,25 @@ def render(engine: bpy.types.RenderEngine, depsgraph: bpy.types.Depsgraph, expor
                 engine.update_stats(f"Irradia on {process.device}" if process.device else "Irradia", event.stage)
                 engine.update_progress(event.fraction)
                 for listener in on_progress:
-                    listener(f"{event.stage}, {event.fraction:.0%}")
+                    listener(event)
                 shown = event
+
+
+def preview(engine: bpy.types.RenderEngine, depsgraph: bpy.types.Depsgraph, exporter: Exporter) -> None:
+    """Several can run at once, so each has a channel of its own."""
+    if not worker.settings().python:
+        return
+    process, channel = worker.get(), f"preview {engine.as_pointer()}"
+    view = read_view(depsgraph, engine.camera_override)
+    scene, _ = exporter.export(depsgraph, partial(_check_cancel, engine))
+    try:
+        with closing(process.render(scene, view, channel)) as events:
+            for event in events:
+                _check_cancel(engine)
+                if isinstance(event, Tile):
+                    _write(engine, depsgraph.view_layer.name, event)
+    finally:
+        process.send(Close(channel))
 
 
 def _write(engine: bpy.types.RenderEngine, layer: str, tile: Tile) -> None:

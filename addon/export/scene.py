@@ -12,14 +12,16 @@ import numpy as np
 
 from irradia.scene.data import Array, Image, Lamp, Material, Mesh, Model, Ray, Scene
 from irradia.scene.program import may_have
+from irradia.tasks import Task
 
 from .differences import Difference
 from .images import read_image
 from .lamps import read_lamp
 from .materials import read_material
 from .meshes import read_mesh
+from .region import ViewOptions
 from .view import read_limits
-from .world import read_world
+from .world import Bake, read_world, studio_world
 
 _UNSUPPORTED = {"CURVES": "hair curves", "POINTCLOUD": "point clouds", "VOLUME": "volumes"}
 _FLAGS = {ray: f"visible_{ray.name.lower()}" for ray in Ray if ray.name}
@@ -56,6 +58,7 @@ class _Batch:
     """The instances of one mesh that share their materials and visibility."""
 
     name: str
+    object: str
     mesh: Mesh | None
     materials: list[int]
     visibility: int
@@ -63,14 +66,20 @@ class _Batch:
 
 
 class Exporter:
-    """Lives as long as its depsgraph: one render, or many with Persistent Data."""
+    """Lives as long as its depsgraph: one render, or many with Persistent Data, or a viewport.
 
-    def __init__(self) -> None:
+    Unless it `waits`, a world is baked by the task `baking`, and the former world stands in. Once that
+    task has ended, clear it and export again.
+    """
+
+    def __init__(self, waits: bool = True) -> None:
+        self._waits = waits
+        self.baking: Task | None = None
         self._meshes: dict[Any, tuple[Mesh | None, int]] = {}
         self._materials: dict[int, tuple[Material, list[Difference]]] = {}
         self._images: dict[int, Image] = {}
         self._world: tuple[Material, list[Difference]] | None = None
-        self._world_uid = -1
+        self._world_uid: int | None = None  # None if it must be read again
 
     def forget_changes(self, depsgraph: bpy.types.Depsgraph) -> None:
         """Call this each time that the depsgraph has been evaluated."""
@@ -85,7 +94,7 @@ class Exporter:
             elif update.is_updated_geometry or isinstance(block, bpy.types.Mesh):
                 reshaped.add(block.session_uid)
             if isinstance(block, bpy.types.World | bpy.types.Image):
-                self._world = None
+                self._world_uid = None
         self._meshes = {key: mesh for key, mesh in self._meshes.items() if reshaped.isdisjoint(key[1])}
 
     def _load_image(self, image: bpy.types.Image) -> Image:
@@ -94,10 +103,31 @@ class Exporter:
             self._images[image.session_uid] = read_image(image)
         return self._images[image.session_uid]
 
+    def _read_world(
+        self, world: bpy.types.World | None, check_cancel: Callable[[], None]
+    ) -> tuple[Material, list[Difference]]:
+        uid: int | None = world.original.session_uid if world else -1
+
+        def baker(bake: Bake) -> None:
+            nonlocal uid
+            if self._waits:
+                bake(check_cancel)
+            else:
+                uid, self.baking = None, self.baking or Task(lambda task: bake(task.check_cancel))
+
+        if not self._world or uid != self._world_uid:
+            material, found = read_world(world, self._load_image, baker)
+            self._world, self._world_uid = (self._world[0] if self._world and uid is None else material, found), uid
+        return self._world
+
     def export(
-        self, depsgraph: bpy.types.Depsgraph, check_cancel: Callable[[], None]
+        self,
+        depsgraph: bpy.types.Depsgraph,
+        check_cancel: Callable[[], None],
+        space: bpy.types.SpaceView3D | None = None,
     ) -> tuple[Scene, list[Difference]]:
-        """`check_cancel` is called often, and may raise to end the export."""
+        """`check_cancel` is called often, and may raise to end the export. With a 3D view, only what that shows."""
+        options = ViewOptions.of(space) if space else ViewOptions(lamps=True, studio=None, filters=())
         differences: list[Difference] = []
         lamps: list[Lamp] = []
         materials: dict[int, tuple[int, Material]] = {}
@@ -140,18 +170,20 @@ class Exporter:
                 visibility &= ~int(Ray.CAMERA)
             if base.holdout_get(view_layer=depsgraph.view_layer):
                 differences.append(Difference("its holdout is left out", obj.name))
-            return _Batch(f"{name}/{names[name]}", mesh, [index for index, _ in slots], visibility)
+            return _Batch(f"{name}/{names[name]}", obj.name, mesh, [index for index, _ in slots], visibility)
 
         shared: dict[Any, tuple[Mesh | None, int]] = {}
         for instance in depsgraph.object_instances:
             obj, parent = instance.object, instance.parent
+            if space and not (parent or obj).visible_in_viewport_get(space):
+                continue
             # Curves, text and metaballs come again as the meshes that they evaluate to.
             if obj.type == "MESH" and instance.show_self:
                 key = obj.data.as_pointer(), obj.name_full, parent
                 if key not in batches:
                     batches[key] = new_batch(obj, parent)
                 batches[key].matrices.append(instance.matrix_world.copy())
-            elif obj.type == "LIGHT" and instance.show_self:
+            elif obj.type == "LIGHT" and instance.show_self and options.lamps:
                 matrix, visibility = np.array(instance.matrix_world), _visibility(obj) & _visibility(parent)
                 lamp, found = read_lamp(obj, matrix, visibility, self._load_image)
                 lamps += [lamp] if lamp and np.isfinite(matrix).all() else []
@@ -164,19 +196,15 @@ class Exporter:
             matrices = np.array(batch.matrices, np.float32)
             finite = np.isfinite(matrices).all(axis=(1, 2))
             if not finite.all():
-                differences.append(
-                    Difference("it is left out, as its transform is not finite", batch.name.split("/")[1])
-                )
+                differences.append(Difference("it is left out, as its transform is not finite", batch.object))
             matrices = _invertible(matrices[finite])
             if batch.mesh and len(matrices) and batch.visibility:
                 models.append(Model(batch.name, batch.mesh, batch.materials, matrices, batch.visibility))
 
         scene = depsgraph.scene_eval
         self._materials = {key: self._materials[key] for key in materials}
-        world_uid = scene.world.original.session_uid if scene.world else -1
-        if not self._world or world_uid != self._world_uid:
-            self._world, self._world_uid = read_world(scene.world, self._load_image, check_cancel), world_uid
-        world, found = self._world
+        studio = options.studio
+        world, found = (studio_world(studio), []) if studio else self._read_world(scene.world, check_cancel)
         surfaces = [material for _, material in materials.values()]
         if not lamps and not any(may_have(material, "emission") for material in (world, *surfaces)):
             differences.append(Difference("the scene has no lights, so the picture is black"))

@@ -8,7 +8,7 @@ import bpy
 import numpy as np
 
 from irradia.errors import IrradiaError
-from irradia.scene.data import MAX_PIXELS, Camera, Limits, View
+from irradia.scene.data import MAX_PIXELS, Array, Camera, Limits, View
 
 from .differences import Difference
 
@@ -36,7 +36,23 @@ def read_limits(scene: bpy.types.Scene) -> Limits:
     return Limits(**_from_cycles(scene, _LIMITS))
 
 
-def read_view(depsgraph: bpy.types.Depsgraph, camera: bpy.types.Object | None) -> tuple[View, list[Difference]]:
+def read_film(scene: bpy.types.Scene) -> dict[str, Any]:
+    """Fields of a View."""
+    return _from_cycles(scene, _FILM) | {"transparent": scene.render.film_transparent}
+
+
+def without_scale(matrix: Array) -> Array:
+    return matrix / [*np.linalg.norm(matrix[:3, :3], axis=0), 1]
+
+
+def window_of(projection: Array, edges: Array, orthographic: bool) -> tuple[float, float, float, float]:
+    """A Camera's window between two corners, `edges` [2, 2], where the projection's own run from -1 to 1."""
+    shift = -projection[:2, 3] if orthographic else projection[:2, 2]
+    left, right, bottom, top = ((edges + shift) / projection.diagonal()[:2]).T.reshape(-1).tolist()
+    return left, right, bottom, top
+
+
+def read_view(depsgraph: bpy.types.Depsgraph, camera: bpy.types.Object | None) -> View:
     """With a border, the view is of that part alone."""
     scene = depsgraph.scene_eval
     render = scene.render
@@ -51,7 +67,6 @@ def read_view(depsgraph: bpy.types.Depsgraph, camera: bpy.types.Object | None) -
     matrix = np.array(camera.matrix_world)
     if not (np.isfinite(matrix).all() and np.linalg.det(matrix)):
         raise IrradiaError(f"Camera '{camera.name}' has a zero scale or an invalid transform.")
-    matrix[:3, :3] /= np.linalg.norm(matrix[:3, :3], axis=0)
 
     full = np.array([render.resolution_x, render.resolution_y]) * render.resolution_percentage // 100
     pixel = {"scale_x": render.pixel_aspect_x, "scale_y": render.pixel_aspect_y}
@@ -64,18 +79,22 @@ def read_view(depsgraph: bpy.types.Depsgraph, camera: bpy.types.Object | None) -
     size = int(corners[1, 0] - corners[0, 0]), int(corners[1, 1] - corners[0, 1])
     if size[0] * size[1] > MAX_PIXELS:
         raise IrradiaError(f"{size[0]} x {size[1]} pixels is past the limit of {MAX_PIXELS // 2**20} megapixels.")
-    edges = 2 * corners / full - 1
-    shift = -projection[:2, 3] if data.type == "ORTHO" else projection[:2, 2]
-    left, right, bottom, top = ((edges + shift) / projection.diagonal()[:2]).T.reshape(-1).tolist()
+    window = window_of(projection, 2 * corners / full - 1, data.type == "ORTHO")
+    lens = Camera(without_scale(matrix), window, data.type == "ORTHO", (data.clip_start, data.clip_end))
+    return View(lens, size, scene.irradia.quality, **read_film(scene))
 
-    lens = Camera(matrix, (left, right, bottom, top), data.type == "ORTHO", (data.clip_start, data.clip_end))
-    view = View(lens, size, scene.irradia.quality, transparent=render.film_transparent, **_from_cycles(scene, _FILM))
-    cycles = getattr(scene, "cycles", None)
+
+def view_differences(scene: bpy.types.Scene, camera: bpy.types.Object | None) -> list[Difference]:
+    render, cycles = scene.render, getattr(scene, "cycles", None)
+    data, name = (camera.data, camera.name) if camera and camera.type == "CAMERA" else (None, "")
     left_out = {
-        Difference("depth of field is left out", camera.name): data.dof.use_dof,
+        Difference("depth of field is left out", name): data and data.dof.use_dof,
+        Difference("only perspective and orthographic cameras render", name): data and data.type in ("PANO", "CUSTOM"),
         Difference("motion blur is left out"): render.use_motion_blur,
         Difference("Fast GI Approximation is left out"): cycles and cycles.use_fast_gi,
-        Difference("Transparent Glass is left out"): cycles and cycles.film_transparent_glass and view.transparent,
+        Difference("Transparent Glass is left out"): render.film_transparent
+        and cycles
+        and cycles.film_transparent_glass,
         Difference("every view shows the same camera"): render.use_multiview,
     }
-    return view, [difference for difference, applies in left_out.items() if applies]
+    return [difference for difference, applies in left_out.items() if applies]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import tempfile
 from collections.abc import Callable
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -14,31 +15,56 @@ import numpy as np
 from irradia.errors import IrradiaError
 from irradia.files import replacing
 from irradia.scene.data import Array, Image, Material, digest
-from irradia.scene.expression import Input, lerp, panorama, read
+from irradia.scene.expression import Input, combine, dot, lerp, panorama, read
 from irradia.scene.program import compile_shader
 from irradia.scene.surface import shader
 
 from .. import identity
-from ..second_blender import run_script
+from ..second_blender import launcher
 from .differences import Difference
 from .materials import ImageLoader, read_shader, uses_nodes
+from .region import Studio
 
 _KEPT_MAPS = 32  # each is 8 or 16 MB
 _OWN_PROPERTIES = {"rna_type", *bpy.types.ShaderNode.bl_rna.properties.keys()} - {"mute"}
 
+_STUDIO_BACKDROP = 0.05
+
+Bake = Callable[[Callable[[], None]], None]  # takes a function that raises to cancel it; any thread may run it
+# Runs or starts a bake. If that has not ended when it returns, the world is black for now.
+Baker = Callable[[Bake], None]
+
+
+@lru_cache(1)
+def _studio_image(path: str) -> Image:
+    bpy.utils.expose_bundled_modules()
+    import OpenImageIO
+
+    pixels = OpenImageIO.ImageBuf(path).get_pixels(OpenImageIO.FLOAT)
+    if pixels is None or pixels.ndim != 3:
+        raise IrradiaError(f"The studio light {path} cannot be read.")
+    return Image(np.dstack([pixels[::-1, :, :3], np.ones(pixels.shape[:2], np.float32)]))
+
+
+def studio_world(studio: Studio) -> Material:
+    cosine, sine, direction = float(np.cos(studio.rotation)), float(np.sin(studio.rotation)), read(Input.POSITION)
+    turned = combine(*(dot(direction, row) for row in ((cosine, -sine, 0), (sine, cosine, 0), (0, 0, 1))))
+    radiance = panorama(_studio_image(studio.path), turned) * studio.strength
+    return compile_shader(
+        shader(emission=lerp(radiance, _STUDIO_BACKDROP, read(Input.IS_CAMERA) * (1 - studio.opacity)))
+    )
+
 
 def read_world(
-    world: bpy.types.World | None, load_image: ImageLoader, check_cancel: Callable[[], None]
+    world: bpy.types.World | None, load_image: ImageLoader, baker: Baker
 ) -> tuple[Material, list[Difference]]:
     if not world or not uses_nodes(world):
         return compile_shader(shader(emission=tuple(world.color) if world else 0)), []
     surface, graph = read_shader(world.node_tree, load_image, is_world=True)
     radiance, kept = surface.emission, [note for note in graph.notes if note not in graph.gaps]
     if graph.gaps:
-        lighting, *backdrop = (
-            panorama(Image(pixels), read(Input.POSITION))
-            for pixels in _baked(world.node_tree, load_image, check_cancel)
-        )
+        maps = _baked(world.node_tree, load_image, baker)
+        lighting, *backdrop = (panorama(Image(pixels), read(Input.POSITION)) for pixels in maps)
         radiance = lerp(lighting, backdrop[0], read(Input.IS_CAMERA)) if backdrop else lighting
     seen = getattr(world, "cycles_visibility", None)
     if seen and not seen.camera:
@@ -50,7 +76,7 @@ def read_world(
     ]
 
 
-def _baked(tree: bpy.types.NodeTree, load_image: ImageLoader, check_cancel: Callable[[], None]) -> Array:
+def _baked(tree: bpy.types.NodeTree, load_image: ImageLoader, baker: Baker) -> Array:
     """[1 or 2, H, W, 4]: what lights the scene, then what the camera sees if that can differ.
 
     Cycles runs in a second Blender, since this thread may not change Blender's data.
@@ -84,17 +110,23 @@ def _baked(tree: bpy.types.NodeTree, load_image: ImageLoader, check_cancel: Call
     description = json.dumps(describe(tree))
     cache = identity.cache_folder() / "worlds"
     path = cache / f"{digest([], bpy.app.version_string + description)}.npy"
-    if not path.exists():
+    launch = launcher()
+
+    def bake(check_cancel: Callable[[], None]) -> None:
         with replacing(path) as partial, tempfile.TemporaryDirectory() as folder:
             Path(folder, "world.json").write_text(description)
             for key, image in images.items():
                 np.save(Path(folder, key), image.pixels)
-            run_script(
-                Path(__file__).with_name("bake_world.py"), [folder, str(partial)], "Baking the world", check_cancel
-            )
+            try:
+                launch(Path(__file__).with_name("bake_world.py"), [folder, str(partial)], check_cancel=check_cancel)
+            except IrradiaError as error:
+                raise IrradiaError(f"Baking the world failed. {error}") from error
         for old in sorted(cache.glob("[!.]*.npy"), key=lambda file: -file.stat().st_mtime)[_KEPT_MAPS:]:
             old.unlink(missing_ok=True)
-    return np.load(path)
+
+    if not path.exists():
+        baker(bake)
+    return np.load(path) if path.exists() else np.zeros((1, 2, 4, 4), np.float32)
 
 
 def _describe_tree(tree: bpy.types.NodeTree, describe: Callable[[Any], Any]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import bpy
 
 from .. import identity
 from ..engine.final import PASSES
-from .settings import draw_device
+from .setup import draw_device, draw_if_needed
 
 # EEVEE's panels for materials, lights and worlds show the node trees that Irradia reads too.
 _BORROWED = {
@@ -18,7 +18,7 @@ _BORROWED = {
     "DATA_PT_EEVEE_light",
     "DATA_PT_spot",
 }
-_NOT_BORROWED = {"DATA_PT_light", "DATA_PT_preview", "MATERIAL_PT_preview", "RENDER_PT_freestyle"}
+_NOT_BORROWED = {"DATA_PT_light", "RENDER_PT_freestyle"}
 
 
 class _Panel(bpy.types.Panel):
@@ -41,9 +41,11 @@ class IRRADIA_PT_quality(_Panel):
     bl_label = "Irradia"
 
     def draw(self, context: bpy.types.Context) -> None:
+        draw_if_needed(self.layout, context)
         self.layout.prop(context.scene.irradia, "quality", expand=True)
         self.rows(context.scene.render, "use_persistent_data")
-        draw_device(self.layout)
+        self.rows(context.scene.irradia, "viewport_samples")
+        draw_device(self.layout, context)
 
 
 class IRRADIA_PT_light_paths(_Panel):
@@ -82,7 +84,7 @@ class IRRADIA_PT_passes(_Panel):
         self.rows(context.view_layer, *(switch for _, switch, _, _ in PASSES.values()))
 
 
-PANELS = (IRRADIA_PT_quality, IRRADIA_PT_light_paths, IRRADIA_PT_film, IRRADIA_PT_passes)
+CLASSES = (IRRADIA_PT_quality, IRRADIA_PT_light_paths, IRRADIA_PT_film, IRRADIA_PT_passes)
 
 
 def borrowed_panels() -> list[Any]:

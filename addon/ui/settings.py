@@ -1,12 +1,8 @@
-"""What is stored in a scene, and in the preferences.
-
-Blender reads properties from annotations, so this file must not postpone their evaluation.
-"""
+"""What is stored in a scene, and what lasts only as long as the window."""
 
 import bpy
 
-from .. import identity
-from ..engine import worker
+from .common import redraw
 
 
 class SceneSettings(bpy.types.PropertyGroup):
@@ -20,33 +16,29 @@ class SceneSettings(bpy.types.PropertyGroup):
         ],
         default="STANDARD",
     )
-
-
-class Preferences(bpy.types.AddonPreferences):
-    bl_idname = identity.NAME
-
-    python: bpy.props.StringProperty(  # type: ignore[valid-type]
-        name="Worker's Python",
-        description="A Python executable, 3.11 or later, that has torch and Irradia's other packages",
-        subtype="FILE_PATH",
+    viewport_samples: bpy.props.IntProperty(  # type: ignore[valid-type]
+        name="Max Samples", description="The viewport rests once it has this many", default=1024, min=1, max=2**20
     )
-    device: bpy.props.EnumProperty(  # type: ignore[valid-type]
-        name="Device",
-        items=[
-            ("AUTO", "Automatic", "CUDA where it works, and the CPU otherwise", 0),
-            ("CUDA", "CUDA", "An NVIDIA GPU", 1),
-            ("CPU", "CPU", "The processor, even where there is a GPU", 2),
-        ],
+    compare_size: bpy.props.IntProperty(  # type: ignore[valid-type]
+        name="Size", description="The longer side of a comparison", default=640, min=16, max=4096, subtype="PIXEL"
+    )
+    compare_samples: bpy.props.IntProperty(  # type: ignore[valid-type]
+        name="Cycles Samples", description="For a comparison's reference", default=256, min=8, max=65536
+    )
+    former_engine: bpy.props.StringProperty(  # type: ignore[valid-type]
+        description="The engine to go back to when the viewport is turned off", options={"HIDDEN"}
     )
 
-    def draw(self, context: bpy.types.Context) -> None:
-        self.layout.use_property_split = True
-        self.layout.prop(self, "python")
-        self.layout.prop(self, "device")
-        draw_device(self.layout)
+
+class WindowSettings(bpy.types.PropertyGroup):
+    comparison: bpy.props.EnumProperty(  # type: ignore[valid-type]
+        name="Show",
+        items=[("WIPE", "Wipe", "Irradia beside Cycles"), ("HEAT", "Heat Map", "The FLIP error of each pixel")],
+        update=lambda self, context: redraw("VIEW_3D"),
+    )
+    wipe: bpy.props.FloatProperty(  # type: ignore[valid-type]
+        name="Wipe", default=0.5, min=0, max=1, update=lambda self, context: redraw("VIEW_3D")
+    )
 
 
-def draw_device(layout: bpy.types.UILayout) -> None:
-    process = worker.running()
-    if process and process.device:
-        layout.label(text=f"Running on {process.device}", icon="INFO")
+CLASSES = (SceneSettings, WindowSettings)

@@ -1,3 +1,3 @@
 """Irradia's backend. It never imports bpy, and only `irradia.gi` imports torch."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -1,28 +1,59 @@
-"""How to start Blender: as an executable, or as the bpy module in this Python."""
+"""Runs a script in a background Blender: an executable, or the bpy module in this Python."""
 
 from __future__ import annotations
 
+import json
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
+
+from . import processes
+from .errors import IrradiaError
 
 # Marks a line of a script's output as its own, among all that Blender prints.
 MESSAGE_PREFIX = "irradia-message "
+BACKEND = Path(__file__).parent
 
 
-def script_command(script: Path, arguments: list[str], executable: str | None = None) -> list[str]:
-    """The script finds its arguments after `--`. No script inside a .blend file is run."""
-    if not executable:
-        return [sys.executable, "-P", str(script), "--", *arguments]
-    options = ["--background", "--factory-startup", "--disable-autoexec", "--python-exit-code", "1"]
-    return [executable, *options, "--python", str(script), "--", *arguments]
+def run_script(
+    script: Path,
+    arguments: list[str],
+    executable: str | None,
+    profile: Path,
+    check_cancel: Callable[[], None],
+    listen: Callable[[str, Any], None] = lambda kind, value: None,
+    variables: dict[str, str] | None = None,
+) -> None:
+    """The script finds its arguments after `--`. No script inside a .blend file is run.
 
-
-def with_own_profile(folder: Path) -> dict[str, str]:
-    """An environment that keeps Blender away from the user's profile.
-
-    On factory settings it would find no extension turned on there, and delete the wheels of them all.
+    `profile` takes the place of the user's. On factory settings Blender would find no extension turned
+    on there, and delete the wheels of them all.
     """
-    folder.mkdir(parents=True, exist_ok=True)
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith("BLENDER_USER_")}
-    return inherited | {"BLENDER_USER_RESOURCES": str(folder)}
+    options = ["--background", "--factory-startup", "--disable-autoexec", "--python-exit-code", "1", "--python"]
+    command = [*([executable, *options] if executable else [sys.executable, "-P"]), script, "--", *arguments]
+    profile.mkdir(parents=True, exist_ok=True)
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("BLENDER_USER_")}
+    environment |= {"BLENDER_USER_RESOURCES": str(profile)} | (variables or {})
+    failure = last_line = ""
+
+    def read(line: str) -> None:
+        nonlocal failure, last_line
+        _, prefix, message = line.partition(MESSAGE_PREFIX)
+        if not prefix:
+            last_line = line if "Error" in line or "Error" not in last_line else last_line
+            return
+        kind, value = json.loads(message)
+        failure = value if kind == "error" else failure
+        listen(kind, value)
+
+    status = processes.run(command, read, check_cancel, environment)
+    if failure or status:
+        raise IrradiaError(failure or f"Blender stopped with status {status}: {last_line}")
+
+
+def say(kind: str, value: Any) -> None:
+    """For the script: sends a message to whoever started it."""
+    sys.stdout.write(f"{MESSAGE_PREFIX}{json.dumps([kind, value])}\n")
+    sys.stdout.flush()

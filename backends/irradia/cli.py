@@ -5,16 +5,19 @@ from __future__ import annotations
 import argparse
 import importlib.util
 import json
+import os
 import re
-import subprocess
 import sys
+import tempfile
 from pathlib import Path
+from typing import Any
 
 from platformdirs import user_cache_path
 
 from . import __version__
-from .blender import MESSAGE_PREFIX, script_command, with_own_profile
+from .blender import BACKEND, run_script
 from .errors import IrradiaError
+from .setup.doctor import diagnose
 
 
 def _size(text: str) -> tuple[int, int]:
@@ -31,68 +34,87 @@ def _frames(text: str) -> tuple[int, int]:
     return int(match[1]), int(match[2] or match[1])
 
 
+def _samples(text: str) -> int:
+    if not (text.isdecimal() and 8 <= int(text) <= 65536):
+        raise argparse.ArgumentTypeError(f"'{text}' is not a count from 8 to 65536")
+    return int(text)
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="irradia", description="Neural global illumination for Blender.")
     parser.add_argument("--version", action="version", version=__version__)
-    render = parser.add_subparsers(dest="command", required=True).add_parser("render", help="render a .blend file")
-    render.add_argument("scene", type=Path, metavar="SCENE.blend")
-    render.add_argument("-o", "--output", type=Path, required=True, metavar="OUT", help="a .png or .exr file")
-    render.add_argument("--size", type=_size, metavar="WxH", help="default: the scene's")
+    commands = parser.add_subparsers(dest="command", required=True)
+    render = commands.add_parser("render", help="render a .blend file")
+    compare = commands.add_parser("compare", help="render a .blend file with Irradia and Cycles, and report on both")
+    doctor = commands.add_parser("doctor", help="name the device and versions in use, and what to do about problems")
+    for each, name, text in ((render, "OUT", "a .png or .exr file"), (compare, "DIR", "a folder for the report")):
+        each.add_argument("scene", type=Path, metavar="SCENE.blend")
+        each.add_argument("-o", "--output", type=Path, required=True, metavar=name, help=text)
+        each.add_argument("--size", type=_size, metavar="WxH", help="default: the scene's")
+        each.add_argument(
+            "--quality", type=str.lower, choices=["draft", "standard", "high"], help="default: the scene's"
+        )
+        each.add_argument("--blender", metavar="EXE", help="a Blender to use in place of the bpy module")
     render.add_argument(
         "--frames", type=_frames, metavar="A..B", help="numbered in place of the #s in OUT, or at its end"
     )
-    render.add_argument("--quality", type=str.lower, choices=["draft", "standard", "high"], help="default: the scene's")
-    render.add_argument("--device", choices=["auto", "cuda", "cpu"], default="auto")
-    render.add_argument("--blender", metavar="EXE", help="a Blender to use in place of the bpy module")
+    compare.add_argument("--samples", type=_samples, metavar="N", help="of the Cycles reference; default: the scene's")
+    doctor.add_argument("--python", default=_worker_python(), metavar="EXE", help="the worker's Python to examine")
+    for each in (render, compare, doctor):
+        each.add_argument("--device", choices=["auto", "cuda", "cpu"], default="auto")
     return parser
 
 
-def _render(options: argparse.Namespace) -> None:
+def _worker_python() -> str:
+    return os.getenv("IRRADIA_PYTHON") or sys.executable
+
+
+def _show(kind: str, value: Any) -> None:
+    if sys.stderr.isatty():
+        print("\r\033[K" + (value[1] if kind == "progress" else ""), end="", file=sys.stderr, flush=True)
+    if kind == "warning":
+        print(f"warning: {value}", file=sys.stderr)
+    elif kind == "result":
+        print(value, flush=True)
+
+
+def _in_blender(options: argparse.Namespace) -> None:
+    output = options.output
     if not options.scene.is_file():
         raise IrradiaError(f"{options.scene} is not a file.")
-    if options.output.suffix.lower() not in (".png", ".exr") or options.output.is_dir():
-        raise IrradiaError(f"{options.output} is not the name of a .png or .exr file.")
+    if options.command == "render" and (output.suffix.lower() not in (".png", ".exr") or output.is_dir()):
+        raise IrradiaError(f"{output} is not the name of a .png or .exr file.")
     addon = importlib.util.find_spec("irradia_addon")
     if not (addon and addon.origin and (options.blender or importlib.util.find_spec("bpy"))):
         raise IrradiaError(
             "Reading a .blend file needs Blender: pass --blender EXE, or install Irradia's blender extra."
         )
-    job = {name: getattr(options, name) for name in ("size", "frames", "quality")}
-    job |= {"scene": str(options.scene.absolute()), "output": str(options.output.absolute())}
-    script = Path(addon.origin).with_name("headless.py")
-    command = script_command(script, [str(Path(__file__).parent), json.dumps(job)], options.blender)
-    profile = with_own_profile(user_cache_path("irradia") / "blender")
-    environment = {"IRRADIA_PYTHON": sys.executable} | profile | {"IRRADIA_DEVICE": options.device}
-    failure = last_line = ""
-    with subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=environment, encoding="utf-8", errors="replace"
-    ) as process:
-        try:
-            for line in process.stdout or ():
-                _, prefix, message = line.partition(MESSAGE_PREFIX)
-                if not prefix:
-                    last_line = line.strip() or last_line
-                    continue
-                kind, text = json.loads(message)
-                if sys.stderr.isatty():
-                    print("\r\033[K" + (text if kind == "progress" else ""), end="", file=sys.stderr, flush=True)
-                if kind == "error":
-                    failure = text
-                elif kind == "warning":
-                    print(f"warning: {text}", file=sys.stderr)
-                elif kind == "saved":
-                    print(text, flush=True)
-        except BaseException:
-            process.terminate()
-            raise
-    if failure or process.returncode:
-        raise IrradiaError(failure or f"Blender stopped with status {process.returncode}: {last_line}")
+    job = vars(options) | {"scene": str(options.scene.absolute()), "output": str(output.absolute())}
+    with tempfile.TemporaryDirectory() as scratch:
+        (job_file := Path(scratch, "job.json")).write_text(json.dumps(job | {"scratch": scratch}), encoding="utf-8")
+        run_script(
+            Path(addon.origin).with_name("headless.py"),
+            [str(BACKEND), str(job_file)],
+            options.blender,
+            user_cache_path("irradia") / "blender",
+            check_cancel=lambda: None,
+            listen=_show,
+            variables={"IRRADIA_PYTHON": _worker_python(), "IRRADIA_DEVICE": options.device},
+        )
+
+
+def _doctor(options: argparse.Namespace) -> None:
+    diagnosis = diagnose(options.python, options.device, online=True)
+    print("\n".join(diagnosis.lines()))
+    if not diagnosis.works:
+        raise IrradiaError("The worker cannot render.")
 
 
 def main() -> None:
     options = _parser().parse_args()
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        _render(options)
+        (_doctor if options.command == "doctor" else _in_blender)(options)
     except (IrradiaError, OSError) as error:
         sys.exit(f"irradia: {error}")
     except KeyboardInterrupt:

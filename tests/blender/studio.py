@@ -7,7 +7,7 @@ import bpy
 import numpy as np
 from mathutils import Vector
 
-from irradia_addon.engine import final
+from irradia_addon.export import differences
 
 bpy.utils.expose_bundled_modules()
 import OpenImageIO  # noqa: E402
@@ -160,4 +160,4 @@ def assert_like_cycles(mean=0.03, local=0.05):
 
 
 def warnings():
-    return "\n".join(map(str, final.last_differences))
+    return "\n".join(map(str, differences.latest(bpy.context.scene)))

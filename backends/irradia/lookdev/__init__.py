@@ -1,0 +1,1 @@
+"""Measures and presents the difference between two pictures."""
