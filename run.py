@@ -71,14 +71,20 @@ def environment(name: str, versions: list[str], *requirements: list[str]) -> Pat
 
 
 def test(python: Path, bpy: str | None, blender: str | None, arguments: list[str]) -> None:
-    """The tests under tests/blender run again on the chosen bpy or Blender, with `python` as the worker's."""
+    """The tests under tests/blender and tests/window run on the chosen bpy or Blender, with `python` as the worker's."""
     profile = ROOT / ".venv-profile"  # the tests' Blenders must not touch the user's own
     profile.mkdir(exist_ok=True)
     os.environ.update(IRRADIA_PYTHON=str(python), BLENDER_USER_RESOURCES=str(profile))
+
+    def in_window(program: Path | str) -> None:
+        os.environ["IRRADIA_TEST_BLENDER"] = str(program)
+        call(python, "-m", "pytest", "-p", "no:pytest-blender", "tests/window", *arguments)
+
     if bpy:
         version = "3.11" if bpy.startswith(("4.", "5.0")) else "3.13"
         other = environment(f".venv-bpy{bpy}", [version], [f"bpy=={bpy}.*", "pytest"], ["--no-deps", "--editable", "."])
         call(other, "-m", "pytest", "tests/blender", *arguments)
+        in_window(other)
         return
     # Torch stays out of the process that holds bpy, as it does in the product.
     for part in ("tests/backend", "tests/blender", "tests/install"):
@@ -90,6 +96,7 @@ def test(python: Path, bpy: str | None, blender: str | None, arguments: list[str
             call(python, "-m", "pip", "install", "--quiet", "--target", borrowed, "pytest")
         options = ["--factory-startup", "--python-expr", f"import sys; sys.path.append({str(borrowed)!r})"]
         call(python, "-m", "pytest", "--blender-executable", blender, "tests/blender", *arguments, "--", *options)
+        in_window(blender)
 
 
 def main() -> None:

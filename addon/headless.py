@@ -114,6 +114,7 @@ def main(backend: str, job_file: str) -> None:
         say("error", str(error).strip().splitlines()[0].removeprefix("Error: "))
     except Exception as error:
         say("error", explain(error))
+    os._exit(0)  # bpy 4.5 would hang in a normal exit, for the thread that watches the parent
 
 
 if __name__ == "__main__":

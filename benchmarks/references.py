@@ -64,3 +64,14 @@ def converged(path: Path, folder: Path) -> tuple[Path, list[Path]]:
                 render(picture)
                 step_camera()
     return still, frames
+
+
+def eevee(path: Path, folder: Path) -> Path:
+    """With ray tracing on, and no light probes baked."""
+    picture = folder / f"{path.stem}.eevee.png"
+    if not picture.exists():
+        scene = open_scene(path, FULL)
+        scene.render.engine = "BLENDER_EEVEE" if bpy.app.version >= (5, 0) else "BLENDER_EEVEE_NEXT"
+        scene.eevee.taa_render_samples, scene.eevee.use_raytracing = 16, True
+        render(picture)
+    return picture

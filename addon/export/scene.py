@@ -24,11 +24,11 @@ from .view import read_limits
 from .world import Bake, read_world, studio_world
 
 _UNSUPPORTED = {"CURVES": "hair curves", "POINTCLOUD": "point clouds", "VOLUME": "volumes"}
-_FLAGS = {ray: f"visible_{ray.name.lower()}" for ray in Ray if ray.name}
+RAY_FLAGS = {ray: f"visible_{ray.name.lower()}" for ray in Ray if ray.name}
 
 
 def _visibility(obj: bpy.types.Object | None) -> int:
-    return sum(ray for ray, flag in _FLAGS.items() if not obj or getattr(obj, flag))
+    return sum(ray for ray, flag in RAY_FLAGS.items() if not obj or getattr(obj, flag))
 
 
 def _object_differences(obj: bpy.types.Object) -> list[Difference]:

@@ -149,7 +149,7 @@ def compare(job: dict[str, Any], tell: Callable[[float, str], None]) -> Report:
     output.mkdir(parents=True, exist_ok=True)
     tempfile.TemporaryFile(dir=output).close()  # a folder that cannot be written fails now, not after the renders
     _prepare(job)
-    with tempfile.TemporaryDirectory(dir=job.get("scratch")) as scratch:
+    with tempfile.TemporaryDirectory() as scratch:
         report = _measure(job, Path(scratch), tell)
         report.save(Path(scratch))
         for name in FILES:

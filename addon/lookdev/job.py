@@ -71,7 +71,6 @@ def start(context: bpy.types.Context, from_view: bool = False, output: Path | No
             "output": str(results),
             "size": [max(round(longest * min(ratio, 1)), 4) for ratio in (aspect, 1 / aspect)],
             "view": view,
-            "scratch": str(folder),
             "cycles_device": cycles.preferences.compute_device_type if cycles else "NONE",
             "painted": _save_copy(folder),
         }

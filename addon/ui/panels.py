@@ -8,13 +8,20 @@ import bpy
 
 from .. import identity
 from ..engine.final import PASSES
+from ..export.scene import RAY_FLAGS
 from .setup import draw_device, draw_if_needed
 
 # EEVEE's panels for materials, lights and worlds show the node trees that Irradia reads too.
 _BORROWED = {
     "EEVEE_MATERIAL_PT_context_material",
     "EEVEE_MATERIAL_PT_surface",
+    "EEVEE_MATERIAL_PT_volume",
+    "EEVEE_MATERIAL_PT_displacement",
+    "MATERIAL_PT_preview",
     "EEVEE_WORLD_PT_surface",
+    "EEVEE_WORLD_PT_volume",
+    "DATA_PT_camera_dof",
+    "DATA_PT_camera_dof_aperture",
     "DATA_PT_EEVEE_light",
     "DATA_PT_spot",
 }
@@ -84,7 +91,38 @@ class IRRADIA_PT_passes(_Panel):
         self.rows(context.view_layer, *(switch for _, switch, _, _ in PASSES.values()))
 
 
-CLASSES = (IRRADIA_PT_quality, IRRADIA_PT_light_paths, IRRADIA_PT_film, IRRADIA_PT_passes)
+# Cycles has panels for the next three, but they test for Cycles by name.
+class IRRADIA_PT_light(_Panel):
+    bl_label = "Beam and Shadow"
+    bl_context = "data"
+
+    @classmethod
+    def poll(cls, context: bpy.types.Context) -> bool:
+        return bool(super().poll(context) and context.light)
+
+    def draw(self, context: bpy.types.Context) -> None:
+        self.rows(context.light, *["spread"] * (context.light.type == "AREA"), "use_shadow")
+
+
+class IRRADIA_PT_ray_visibility(_Panel):
+    bl_label = "Ray Visibility"
+    bl_context = "object"
+    bl_options = {"DEFAULT_CLOSED"}
+
+    def draw(self, context: bpy.types.Context) -> None:
+        self.rows(context.object, *RAY_FLAGS.values())
+
+
+class IRRADIA_PT_world(_Panel):
+    bl_label = "Ray Visibility"
+    bl_context = "world"
+    bl_options = {"DEFAULT_CLOSED"}
+
+    def draw(self, context: bpy.types.Context) -> None:
+        self.rows(getattr(context.world, "cycles_visibility", None), "camera")
+
+
+CLASSES = _Panel.__subclasses__()
 
 
 def borrowed_panels() -> list[Any]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import sys
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -48,7 +49,8 @@ def run_script(
         failure = value if kind == "error" else failure
         listen(kind, value)
 
-    status = processes.run(command, read, check_cancel, environment)
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:  # a killed Blender leaves its own
+        status = processes.run(command, read, check_cancel, environment | {"TMPDIR": scratch})
     if failure or status:
         raise IrradiaError(failure or f"Blender stopped with status {status}: {last_line}")
 

@@ -91,7 +91,7 @@ def _in_blender(options: argparse.Namespace) -> None:
         )
     job = vars(options) | {"scene": str(options.scene.absolute()), "output": str(output.absolute())}
     with tempfile.TemporaryDirectory() as scratch:
-        (job_file := Path(scratch, "job.json")).write_text(json.dumps(job | {"scratch": scratch}), encoding="utf-8")
+        (job_file := Path(scratch, "job.json")).write_text(json.dumps(job), encoding="utf-8")
         run_script(
             Path(addon.origin).with_name("headless.py"),
             [str(BACKEND), str(job_file)],

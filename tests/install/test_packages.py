@@ -17,13 +17,6 @@ def run(*command, **options):
     return result.stdout
 
 
-@pytest.fixture(scope="module")
-def archive(root, tmp_path_factory):
-    return Path(
-        run(sys.executable, root / "tools/build_extension.py", tmp_path_factory.mktemp("dist")).splitlines()[-1]
-    )
-
-
 @pytest.fixture
 def scripts(tmp_path):
     """The scripts folder of a new environment that has the dependencies, but not Irradia.
@@ -39,45 +32,81 @@ def scripts(tmp_path):
 
 INSTALL_AND_RENDER = """
 import importlib.util, os, sys, bpy
-archive, python, scene, output = sys.argv[1:]
+archive, upgrade, python, scene, output = sys.argv[1:]
 assert not importlib.util.find_spec("irradia")
-bpy.ops.extensions.package_install_files(filepath=archive, repo="user_default", enable_on_install=True)
+
+def install(path):
+    bpy.ops.extensions.package_install_files(filepath=path, repo="user_default", enable_on_install=True)
+    bpy.context.scene.render.engine = "IRRADIA"
+    return sys.modules["bl_ext.user_default.irradia.addon"]
+
+def refused(operator):
+    try:
+        operator()
+    except RuntimeError as error:
+        print(error)
+
 bpy.ops.wm.open_mainfile(filepath=scene)
-render = bpy.context.scene.render
-render.engine, render.resolution_percentage, render.filepath = "IRRADIA", 10, output
-try:
-    bpy.ops.render.render()
-except RuntimeError as error:
-    print(error)
-bpy.context.preferences.addons["bl_ext.user_default.irradia"].preferences.python = python
+addon, render = install(archive), bpy.context.scene.render
+render.resolution_percentage, render.filepath = 10, output
+refused(bpy.ops.render.render)
+refused(bpy.ops.irradia.set_up)
 bpy.context.preferences.system.use_online_access = True
-bpy.context.scene.world.node_tree.nodes.new("ShaderNodeTexSky")
+bpy.ops.irradia.set_up()
+print(*addon.setup.status.diagnosis.lines(), sep=os.linesep)
 tree = bpy.context.scene.world.node_tree
-tree.links.new(tree.nodes["Sky Texture"].outputs[0], tree.nodes["Background"].inputs[0])
+tree.links.new(tree.nodes.new("ShaderNodeTexSky").outputs[0], tree.nodes["Background"].inputs[0])
 bpy.ops.render.render(write_still=True)
-assert "torch" not in sys.modules
 assert os.path.exists(sys.modules["irradia"].__file__), "baking the sky removed the extensions' wheels"
+
+addon = install(upgrade)
+bpy.ops.render.render()
+print("After the upgrade:", addon.worker.get().device, sys.modules["irradia.errors"].MARK)
+bpy.ops.irradia.remove()
+refused(bpy.ops.irradia.check)
+bpy.context.preferences.addons["bl_ext.user_default.irradia"].preferences.python = python
+bpy.ops.render.render()
+assert "torch" not in sys.modules
 bpy.ops.preferences.addon_disable(module="bl_ext.user_default.irradia")
 """
 
 
-def test_zip_installs_into_a_clean_profile_and_renders(archive, scripts, demo, tmp_path, rendered_size):
+@pytest.fixture
+def upgrade(root, tmp_path):
+    """A zip of the same version, whose backend differs on both sides of the pipe."""
+    copy = shutil.copytree(root, tmp_path / "next", ignore=shutil.ignore_patterns(".*", "dist", "tests"))
+    for name, line in (("errors.py", "MARK = 'new add-on'"), ("gi/arrays.py", "DEVICE_NAME = 'new worker'")):
+        with (copy / "backends/irradia" / name).open("a") as file:
+            print(line, file=file)
+    return run(sys.executable, copy / "tools/build_extension.py").splitlines()[-1]
+
+
+def test_zip_sets_up_renders_and_upgrades(archive, upgrade, scripts, index, demo, tmp_path, rendered_size):
     validator = next(Path(sysconfig.get_path("purelib"), "bpy").glob("*/scripts/addons_core/bl_pkg/cli/blender_ext.py"))
     run(sys.executable, validator, "validate", archive)
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("IRRADIA_")}
-    environment["BLENDER_USER_RESOURCES"] = str(tmp_path / "profile")
+    environment = {name: value for name, value in os.environ.items() if name != "IRRADIA_PYTHON"}
+    environment |= {"BLENDER_USER_RESOURCES": str(tmp_path / "profile"), "IRRADIA_HOME": str(tmp_path / "home")}
     (tmp_path / "profile").mkdir()
     python, output = shutil.which("python", path=scripts), tmp_path / "out.png"
-    printed = run(python, "-c", INSTALL_AND_RENDER, archive, python, demo, output, env=environment, cwd=tmp_path)
-    assert "Name the worker's Python" in printed
+
+    def blenders_python():
+        return {path for path in scripts.parent.rglob("*") if "__pycache__" not in path.parts}
+
+    before, arguments = blenders_python(), (archive, upgrade, python, demo, output)
+    printed = run(python, "-c", INSTALL_AND_RENDER, *arguments, env=environment, cwd=tmp_path)
+    assert printed.count("Irradia is not set up") >= 2
+    for text in ("needs Allow Online Access", "Device: C", "After the upgrade: new worker new add-on"):
+        assert text in printed
     assert rendered_size(output) == (128, 72)
+    assert blenders_python() == before
+    assert [path.suffix for path in (tmp_path / "home").iterdir()] == [".lock"]
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_pip_install_renders(root, archive, scripts, demo, tmp_path, rendered_size, source):
     if source == "wheel":
         with zipfile.ZipFile(archive) as files:
-            url = Path(files.extract(next(n for n in files.namelist() if n.endswith(".whl")), tmp_path)).as_uri()
+            url = Path(files.extract(next(n for n in files.namelist() if n.startswith("wheels/i")), tmp_path)).as_uri()
             packed = zipfile.ZipFile(next(tmp_path.glob("wheels/*.whl"))).namelist()
         assert sum(name.endswith(".py") for name in packed) == sum(
             1 for folder in ("addon", "backends") for _ in (root / folder).rglob("*.py")

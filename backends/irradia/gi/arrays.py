@@ -5,6 +5,7 @@ IRRADIA_DEVICE (auto, cuda or cpu) is read once, when this module is first impor
 
 from __future__ import annotations
 
+import ctypes
 import gc
 import os
 import platform
@@ -74,6 +75,8 @@ def free_memory() -> None:
     dr.sync_thread()
     dr.flush_malloc_cache()
     torch.cuda.empty_cache()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def read_row(data: Float, width: int, index: UInt32, active: Bool = True) -> list[Float]:

@@ -1,4 +1,4 @@
-"""Runs inside Blender's window: evaluates the code that the test sends down one pipe, and answers up another."""
+"""Runs inside Blender's window: evaluates the code that desktop.py sends down one pipe, and answers up another."""
 
 import ast
 import json
@@ -7,24 +7,26 @@ import select
 import sys
 import traceback
 from contextlib import nullcontext
+from typing import Any
 
 import bpy
 
 requests, answers = (os.fdopen(int(number), mode) for number, mode in zip(sys.argv[-2:], "rw", strict=True))
 
 
-def areas(kind="VIEW_3D"):
+def areas(kind: str = "VIEW_3D") -> list[bpy.types.Area]:
     return [area for window in bpy.context.window_manager.windows for area in window.screen.areas if area.type == kind]
 
 
-names = {"bpy": bpy, "sys": sys, "os": os, "areas": areas}
+names: dict[str, Any] = {"bpy": bpy, "sys": sys, "os": os, "areas": areas}
 
 
-def evaluate(code):
+def evaluate(code: str) -> Any:
     """In the first 3D view. The value is that of the last line, if that is an expression."""
-    body = ast.parse(code).body
-    last = body.pop().value if isinstance(body[-1], ast.Expr) else ast.Constant(None, lineno=1, col_offset=0)
-    override = nullcontext()
+    *body, last = ast.parse(code).body
+    if not isinstance(last, ast.Expr):
+        return evaluate(f"{code}\nNone")
+    override: Any = nullcontext()
     if areas() and "open_mainfile" not in code and "read_homefile" not in code:
         area, window = areas()[0], bpy.context.window_manager.windows[0]
         region = [region for region in area.regions if region.type == "WINDOW"][-1]
@@ -32,10 +34,10 @@ def evaluate(code):
         override = bpy.context.temp_override(window=window, area=area, region=region)
     with override:
         exec(compile(ast.Module(body, []), "request", "exec"), names)
-        return eval(compile(ast.Expression(last), "request", "eval"), names)
+        return eval(compile(ast.Expression(last.value), "request", "eval"), names)
 
 
-def poll():
+def poll() -> float:
     if select.select([requests], [], [], 0)[0]:
         if not (line := requests.readline()):
             os._exit(0)
