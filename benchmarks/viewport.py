@@ -97,12 +97,12 @@ def turned(view: View, degrees: float) -> View:
 
 
 def brighten() -> None:
-    """Every lamp, or else every glowing material."""
+    """Every lamp, glowing material and world."""
     for light in bpy.data.lights:
         light.energy *= 1.1
-    for material in bpy.data.materials if not bpy.data.lights else ():
-        for node in material.node_tree.nodes if material.node_tree else ():
-            if node.type == "EMISSION":
+    for owner in (*bpy.data.materials, *bpy.data.worlds):
+        for node in owner.node_tree.nodes if owner.node_tree else ():
+            if node.type in ("EMISSION", "BACKGROUND"):
                 node.inputs["Strength"].default_value *= 1.1
 
 
@@ -110,16 +110,15 @@ def edit_latency(live: Live) -> float:
     """The edit's export is included."""
     exporter, view, seconds = Exporter(), camera_view(), []
     bpy.app.handlers.depsgraph_update_post.append(lambda _, depsgraph: exporter.forget_changes(depsgraph))
-    key = ""
+    keys = set()
     for rest in [0.0, *RESTS_S]:
         time.sleep(rest)
         started = time.perf_counter()
         brighten()
         scene, _ = exporter.export(bpy.context.evaluated_depsgraph_get(), lambda: None)
-        if scene.key == key:  # only a sky lights it, so another edit must stand in: it too solves the transport anew
-            scene.limits.clamp_indirect += len(seconds)
         seconds.append(first_frame(live, scene, view, started)[1])
-        key = key or scene.key
+        keys.add(scene.key)
+    assert len(keys) == len(seconds), "an edit changed nothing"
     bpy.app.handlers.depsgraph_update_post.pop()
     return median(seconds[1:])
 
@@ -179,8 +178,9 @@ def measure(path: Path, folder: Path, scratch: Path) -> dict[str, float]:
         return flicker([colors[..., :3] for colors, _ in results], converged), median(took for _, took in results)
 
     def ours() -> tuple[Array, float]:
-        frame, took = first_frame(live, scene, camera_view())
-        live.show(scene, camera_view(), 0)
+        small = replace(camera_view(), size=COARSE)  # a quick scene would otherwise get more pixels
+        frame, took = first_frame(live, scene, small)
+        live.show(scene, small, 0)
         return pictures.displayed(frame.color, scratch), took
 
     def cycles() -> tuple[Array, float]:

@@ -36,8 +36,17 @@ def _values(layer: bpy.types.Attribute) -> Array:
     return _read(layer.data, *_LAYOUTS[layer.data_type])
 
 
-def read_mesh(mesh: bpy.types.Mesh, slot_count: int, wanted: Iterable[str]) -> tuple[Mesh | None, int]:
-    """The mesh with the attributes that it has of `wanted`, and how many triangles had no valid position."""
+def read_mesh(obj: bpy.types.Object, slot_count: int, wanted: Iterable[str]) -> tuple[Mesh | None, int]:
+    """The object's mesh with the attributes that it has of `wanted`, and how many triangles had no valid position."""
+    if not obj.data.is_editmode:
+        return _triangulated(obj.data, slot_count, wanted)
+    try:  # in Edit Mode the evaluated mesh has no arrays
+        return _triangulated(obj.to_mesh(), slot_count, wanted)
+    finally:
+        obj.to_mesh_clear()
+
+
+def _triangulated(mesh: bpy.types.Mesh, slot_count: int, wanted: Iterable[str]) -> tuple[Mesh | None, int]:
     if not len(mesh.loop_triangles):
         return None, 0
     positions = _values(mesh.attributes["position"])

@@ -155,7 +155,7 @@ class Exporter:
             key = obj.data.as_pointer(), makers, wanted, len(slots)
             if key not in self._meshes:
                 same = shared.get((key[0], *key[2:]))
-                self._meshes[key] = same or earlier.get(key) or read_mesh(obj.data, len(slots), wanted)
+                self._meshes[key] = same or earlier.get(key) or read_mesh(obj, len(slots), wanted)
                 shared[key[0], *key[2:]] = self._meshes[key]
             mesh, broken = self._meshes[key]
             differences.extend(_object_differences(obj))

@@ -63,8 +63,9 @@ def read_world(
     surface, graph = read_shader(world.node_tree, load_image, is_world=True)
     radiance, kept = surface.emission, [note for note in graph.notes if note not in graph.gaps]
     if graph.gaps:
-        maps = _baked(world.node_tree, load_image, baker)
-        lighting, *backdrop = (panorama(Image(pixels), read(Input.POSITION)) for pixels in maps)
+        maps, dial = _baked(world.node_tree, load_image, baker), _strength(world.node_tree)
+        strength = dial.default_value if dial else 1
+        lighting, *backdrop = (panorama(Image(pixels), read(Input.POSITION)) * strength for pixels in maps)
         radiance = lerp(lighting, backdrop[0], read(Input.IS_CAMERA)) if backdrop else lighting
     seen = getattr(world, "cycles_visibility", None)
     if seen and not seen.camera:
@@ -76,6 +77,14 @@ def read_world(
     ]
 
 
+def _strength(tree: bpy.types.NodeTree) -> bpy.types.NodeSocket | None:
+    """The value that scales the whole world, if one does. It is baked as 1, so that changing it bakes nothing."""
+    output = tree.get_output_node("CYCLES")
+    sources = [link.from_node for link in output.inputs["Surface"].links if not link.is_muted] if output else []
+    dials = [node.inputs["Strength"] for node in sources if node.type == "BACKGROUND" and not node.mute]
+    return next((dial for dial in dials if not dial.is_linked and len(dial.node.outputs[0].links) == 1), None)
+
+
 def _baked(tree: bpy.types.NodeTree, load_image: ImageLoader, baker: Baker) -> Array:
     """[1 or 2, H, W, 4]: what lights the scene, then what the camera sees if that can differ.
 
@@ -85,7 +94,7 @@ def _baked(tree: bpy.types.NodeTree, load_image: ImageLoader, baker: Baker) -> A
 
     def describe(value: Any) -> Any:
         if isinstance(value, bpy.types.NodeTree):
-            return _describe_tree(value, describe)
+            return _describe_tree(value, describe, _strength(tree) if value == tree else None)
         if isinstance(value, bpy.types.Image):
             try:
                 image = load_image(value)
@@ -129,11 +138,11 @@ def _baked(tree: bpy.types.NodeTree, load_image: ImageLoader, baker: Baker) -> A
     return np.load(path) if path.exists() else np.zeros((1, 2, 4, 4), np.float32)
 
 
-def _describe_tree(tree: bpy.types.NodeTree, describe: Callable[[Any], Any]) -> dict[str, Any]:
+def _describe_tree(tree: bpy.types.NodeTree, describe: Callable[[Any], Any], as_one: Any) -> dict[str, Any]:
     nodes = list(tree.nodes)
 
     def values(sockets: Any) -> list[Any]:
-        return [describe(getattr(socket, "default_value", None)) for socket in sockets]
+        return [1.0 if socket == as_one else describe(getattr(socket, "default_value", None)) for socket in sockets]
 
     def end(node: bpy.types.Node, sockets: Any, socket: bpy.types.NodeSocket) -> list[int]:
         return [nodes.index(node), list(sockets).index(socket)]

@@ -61,11 +61,12 @@ def test_a_coarse_frame_with_bounced_light_comes_first(renderer):
 @pytest.mark.parametrize("seed", [10_000, 10_001])
 def test_it_converges_to_the_path_tracer(renderer, seed):
     scene, camera = generate(seed)
-    view = View(camera, (48, 48), seed=99)
-    truth = np.log1p(picture(Renderer(renderer.model), scene, view, Budget(4096, 0)))
+    view = View(camera, (32, 32))
+    truth, again = (np.log1p(picture(renderer, scene, replace(view, seed=n), Budget(2048, 0))) for n in (98, 99))
     frames = Viewport(renderer).frames(scene, view)
     errors = [abs(np.log1p(until(frames, n).color[..., :3]) - truth).mean() for n in (1, 32, 1000)]
-    assert errors[2] < 0.6 * errors[1] < 0.6 * errors[0]
+    assert errors == sorted(errors, reverse=True)
+    assert errors[-1] < 1.3 * abs(truth - again).mean(), "it is no further off than the tracer is from itself"
 
 
 def test_a_camera_move_walks_nowhere_before_its_first_frame(renderer):
@@ -76,6 +77,35 @@ def test_a_camera_move_walks_nowhere_before_its_first_frame(renderer):
     assert renderer.transport.patches is solved
     dark = next(viewport.frames(ROOM, view_from((-3.5, -1.5, 0), (0, 1, -1), (48, 32))))
     assert dark.color[..., :3].max() < 1e-3, "light followed the camera through the wall"
+
+
+def test_a_creeping_camera_flickers_less_than_frames_on_their_own(renderer):
+    scene, camera = generate(10_000)
+    step = placement((0.003, 0, 0))
+    views = [
+        View(replace(camera, world_from_camera=camera.world_from_camera @ np.linalg.matrix_power(step, i)), (96, 96))
+        for i in range(8)
+    ]
+    viewport = Viewport(renderer)
+    steady, alone = (
+        [next((v or Viewport(renderer)).frames(scene, view)).color for view in views] for v in (viewport, None)
+    )
+    truth = [picture(renderer, scene, replace(view, quality="HIGH")) for view in views]
+    errors = [(np.log1p(np.array(frames)[..., :3]) - np.log1p(truth))[3:] for frames in (steady, alone)]
+    assert abs(np.diff(errors[0], axis=0)).mean() < 0.85 * abs(np.diff(errors[1], axis=0)).mean()
+    assert abs(errors[0]).mean() < abs(errors[1]).mean()
+
+
+def test_an_edit_leaves_no_trace_of_the_last_picture(renderer):
+    viewport = Viewport(renderer)
+    bright, dim = (next(viewport.frames(brighter(ROOM, factor), VIEW)).color[..., :3] for factor in (1, 0.5))
+    assert dim == pytest.approx(bright / 2, rel=0.01)
+
+
+def test_longer_paths_keep_to_the_bounce_limit(renderer):
+    scene = replace(ROOM, limits=replace(ROOM.limits, diffuse=3))
+    truth = picture(Renderer(renderer.model), scene, VIEW, Budget(256, 0)).mean()
+    assert until(Viewport(renderer).frames(scene, VIEW), 180).color[..., :3].mean() == pytest.approx(truth, rel=0.02)
 
 
 def test_interruptions_do_not_spoil_the_picture(renderer):

@@ -3,9 +3,10 @@
 import bpy
 import numpy as np
 import pytest
-from studio import add, add_light, assign, image, link, material, node, render, set_world, simple
+from studio import add, add_light, assert_like_cycles, assign, image, link, material, node, render, set_world, simple
 
 from irradia_addon.export import scene as exporting
+from irradia_addon.export import world
 
 
 def paint(things):
@@ -75,3 +76,12 @@ def test_a_move_reads_no_mesh_again(things, monkeypatch):
     EDITS["move"](things)
     assert not np.allclose(render(), before)
     assert not read
+
+
+def test_a_baked_worlds_strength_needs_no_new_bake(scene, monkeypatch):
+    set_world(lambda tree: node(tree, "TexGradient"))
+    strength = scene.world.node_tree.nodes["Background"].inputs["Strength"]
+    render()
+    monkeypatch.setattr(world, "launcher", lambda: None)
+    strength.default_value = 3
+    assert_like_cycles()

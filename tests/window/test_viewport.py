@@ -32,8 +32,8 @@ def blocks(picture, side=16):
     return picture[: height * side, : width * side].reshape(height, side, width, side, 3).mean(axis=(1, 3))
 
 
-def assert_like_cycles(blender, tolerance=0.2):
-    """Ends with Cycles in the viewport. At 0.2, an edge may be three pixels off."""
+def assert_like_cycles(blender, tolerance=0.3):
+    """Ends with Cycles in the viewport. An edge may be one of its pixels off, which are four of the screen's."""
     ours, deadline = blocks(settled(blender)), time.monotonic() + 20
     assert ours.std() > 0.02, "the view is blank"
     blender("scene.render.engine = 'CYCLES'")
@@ -64,6 +64,8 @@ VIEWS = {
     "local view": "bpy.ops.view3d.localview(frame_selected=False)",
     "hidden": "red.hide_set(True)",
     "edit mode": "bpy.ops.object.mode_set(mode='EDIT'); bpy.ops.transform.translate(value=(0, 0, 1))",
+    "edit mode with a modifier": "green.modifiers.new('', 'SUBSURF'); bpy.ops.object.mode_set(mode='EDIT'); "
+    "bpy.ops.transform.translate(value=(0, 0, 1))",
     "mirrored": "red.scale = (-1, 1, 2); green.scale = (-1, -2, -1)",
     "transparent film": "scene.render.film_transparent = True",
     "frame change": "red.keyframe_insert('location'); red.location.z = 1; red.keyframe_insert('location', frame=5)"
@@ -113,7 +115,7 @@ def test_overlays_hide_behind_objects(blender):
         add("cube", glowing(0, 0, 1), size=4)
         empty = link("empty", None, empty_display_type="SPHERE")
         bpy.ops.object.select_all(action="DESELECT")
-        assign(space.overlay, show_overlays=True, show_cursor=False, show_text=False)
+        assign(space.overlay, show_overlays=True, show_cursor=False, show_object_origins=False, show_text=False)
         {TOGGLE}
         """
     )
@@ -136,6 +138,7 @@ def test_two_viewports_undo_and_file_load(blender, tmp_path):
 
     blender(f"{CUBES}bpy.ops.ed.undo_push(); bpy.ops.irradia.toggle_viewport('EXEC_DEFAULT', True)")
     blender("bpy.ops.screen.area_split(direction='VERTICAL')")
+    blender("for each in areas(): each.spaces[0].shading.type = 'RENDERED'")
     blender("bpy.ops.view3d.localview(frame_selected=False); bpy.ops.ed.undo_push()")
     original = [[False, True, False], [True, True, False]]
     assert colors() == original

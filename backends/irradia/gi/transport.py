@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from copy import copy
+from dataclasses import replace
+
 import numpy as np
 import torch
 
-from ..scene.data import Camera, Ray
+from ..scene.data import Camera, Limits, Ray
 from . import hoct, pitg
 from .arrays import Bool, Vec3, dr, uniform
 from .beacons import Beacons, fit
@@ -51,14 +54,26 @@ class Transport:
         self.token_count = len(patches.part_sizes) * hoct.QUERIES
         radiance = torch.zeros_like(patches.tint)
         if len(patches):
-            tokens = model.tokens(patches)
-            # A ray that is shorter than a cell bounces again.
-            stride = 1 + float((records.values[:, LENGTH] < 0.8).float().mean())
-            radiance = pitg.solve(patches, tokens, model.attention, self._stage.settings, stride)
+            self._tokens = model.tokens(patches)
+            radiance = self._radiance(self._stage.settings)
             self.beacons = self._fit_beacons(radiance)
         self.grid.store(patches.key, radiance)
         # Good and Turing: a new record lands on a known patch about as often as the old ones shared theirs.
         self._coverage = float(patches.count[patches.count > 1].sum()) / max(len(records), 1)
+
+    def _radiance(self, limits: Limits) -> torch.Tensor:
+        # A ray that is shorter than a cell bounces again.
+        stride = 1 + float((self._records.values[:, LENGTH] < 0.8).float().mean())
+        return pitg.solve(self.patches, self._tokens, self._model.attention, limits, stride)
+
+    def after(self, bounces: int) -> Grid:
+        """The grid for paths that have made this many more bounces, and so have fewer left."""
+        if not (bounces and len(self.patches)):
+            return self.grid
+        grid, limits = copy(self.grid), self._stage.settings
+        left = replace(limits, bounces=limits.bounces - bounces, diffuse=limits.diffuse - bounces)
+        grid.store(self.patches.key, self._radiance(left))
+        return grid
 
     def _fit_beacons(self, radiance: torch.Tensor) -> Beacons:
         records, grey = self._records, torch.nn.functional.pad(radiance.mean(dim=1), (0, 1))  # 0 for no patch

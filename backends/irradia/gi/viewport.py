@@ -14,23 +14,38 @@ from torch import Tensor
 
 from ..scene.data import Frame, Scene, View
 from .film import Exposure, Film
+from .history import steadied
 from .interrupt import patiently
 from .renderer import BUDGETS, Renderer, Window, windows
 from .transport import Transport
 
 COARSE_PIXELS = 320 * 180  # at least; a device that has time for more gets more
-_COARSE_S = 0.04  # what the pixels of a coarse frame may cost
+_COARSE_S = 0.03  # what the pixels of a coarse frame may cost
 # For each full-size pass, its samples and the transport's records.
 _FIRST_PASSES = [(1, 2**16), (8, 2**17), (16, 2**19)]
 _LATER_PASSES = (32, 2**19)
 # Tokens stand for light only roughly. With each so many samples, paths go one bounce further before they read them.
-_SAMPLES_PER_BOUNCE = 64
+_SAMPLES_PER_BOUNCE = 48
+
+
+def _sample(exposure: Exposure, part: Window, samples: int) -> Tensor:
+    *_, film = exposure.batches(*part.padded, samples)
+    assert isinstance(film, Tensor)
+    return film
+
+
+def _joined(size: tuple[int, int], tiles: list[Tensor]) -> Tensor:
+    whole = tiles[0].new_empty(*size[::-1], tiles[0].shape[2])
+    for part, tile in zip(windows(size), tiles, strict=True):
+        whole[part.in_picture] = tile[part.in_film]
+    return whole
 
 
 class Viewport:
     def __init__(self, renderer: Renderer) -> None:
         self._renderer = renderer
-        self._pixel_s = math.inf  # to sample a pixel once and decode it
+        self._sampling_s = self._decoding_s = math.inf  # for one pixel
+        self._last: tuple[Tensor, View] | None = None  # of this scene
         self.samples = -1  # of the latest frame; 0 for one below full size, and -1 before the first
 
     def frames(self, scene: Scene, view: View) -> Iterator[Frame | None]:
@@ -43,32 +58,46 @@ class Viewport:
         renderer, camera = self._renderer, view.camera
         renderer.update(scene)
         transport = renderer.transport
+        if not transport or (self._last and replace(self._last[1], camera=camera).key != view.key):
+            self._last = None
         if not (transport and transport.serves(camera)):
             transport = renderer.transport = Transport(renderer.stage, renderer.model, camera, BUDGETS["DRAFT"].records)
-        width, height = view.size
-        step = max(int(math.sqrt(width * height / max(COARSE_PIXELS, _COARSE_S / self._pixel_s))), 1)
+        affordable = max(COARSE_PIXELS, _COARSE_S / (self._sampling_s + self._decoding_s))
+        step = max(int(math.sqrt(math.prod(view.size) / affordable)), 1)
 
-        def reduced(step: int) -> Frame:
-            small = replace(view, size=(-(-width // step), -(-height // step)))
-            exposure, parts = self._exposure(transport, small), windows(small.size)
-            return self._frame(small, exposure, parts, [self._sample(exposure, part, 1) for part in parts], 0)
-
-        frame, self.samples = reduced(step), 0
-        yield frame
+        color, surface = self._reduced(transport, view, step)
+        if self._last:
+            grid, (position, seen), (last, last_view) = transport.grid, surface.split(3, dim=2), self._last
+            points = position * grid.radius_m + position.new_tensor(grid.centre)
+            color = steadied(color, points, seen, camera, last, last_view.camera)
+        yield self._shown(color, view, 0)
         yield from patiently(partial(transport.cover, camera, _FIRST_PASSES[0][1]))
         if step > 3:
-            yield (yield from patiently(partial(reduced, step // 2)))
+            color, _ = yield from patiently(partial(self._reduced, transport, view, step // 2))
+            yield self._shown(color, view, 0)
         yield from self._refine(transport, view)
 
+    def _reduced(self, transport: Transport, view: View, step: int) -> tuple[Tensor, Tensor]:
+        """With one sample for each `step` x `step` pixels: the colour, and the film's position and coverage."""
+        small = replace(view, size=(-(-view.size[0] // step), -(-view.size[1] // step)))
+        exposure = Exposure(self._renderer.stage, transport.grid, transport.beacons, small)
+        films = [_sample(exposure, part, 1) for part in windows(small.size)]
+        surfaces = [torch.cat([film.position, film.coverage], dim=2) for film in map(Film.split, films)]
+        return self._develop(films, exposure, small), _joined(small.size, surfaces)
+
     def _refine(self, transport: Transport, view: View) -> Generator[Frame | None, None, None]:
-        parts, done = windows(view.size), 0
         films: list[Tensor] = []
+        done = 0
         for seed, (samples, records) in zip(count(1), chain(_FIRST_PASSES, repeat(_LATER_PASSES))):
             yield from patiently(partial(transport.cover, view.camera, records))
-            exposure = self._exposure(transport, replace(view, seed=seed), done // _SAMPLES_PER_BOUNCE)
-            started = time.perf_counter()
-            for index, part in enumerate(parts):
-                film = yield from patiently(partial(self._sample, exposure, part, samples))
+            extra = done // _SAMPLES_PER_BOUNCE
+            grid, seeded = transport.after(extra), replace(view, seed=seed)
+            exposure, started = (
+                Exposure(self._renderer.stage, grid, transport.beacons, seeded, extra),
+                time.perf_counter(),
+            )
+            for index, part in enumerate(windows(view.size)):
+                film = yield from patiently(partial(_sample, exposure, part, samples))
                 if done:
                     films[index].lerp_(film, samples / (done + samples))
                 else:
@@ -77,23 +106,19 @@ class Viewport:
                 del film
                 yield None
             done += samples
-            frame = yield from patiently(partial(self._frame, view, exposure, parts, films, done))
             if done == 1:
-                self._pixel_s = (time.perf_counter() - started) / math.prod(view.size)
-            self.samples = done
-            yield frame
+                self._sampling_s = (time.perf_counter() - started) / math.prod(view.size)
+                # Where sampling is this cheap, showing the first pass would mostly delay the second.
+                if self._sampling_s < 0.5 * self._decoding_s and math.prod(view.size) > 4 * COARSE_PIXELS:
+                    continue
+            yield self._shown((yield from patiently(partial(self._develop, films, exposure, view))), view, done)
 
-    def _exposure(self, transport: Transport, view: View, extra_bounces: int = 0) -> Exposure:
-        return Exposure(self._renderer.stage, transport.grid, transport.beacons, view, extra_bounces)
+    def _develop(self, films: list[Tensor], exposure: Exposure, view: View) -> Tensor:
+        started = time.perf_counter()
+        color = _joined(view.size, [self._renderer.develop(film, exposure, view)["color"] for film in films])
+        self._decoding_s = min(self._decoding_s, (time.perf_counter() - started) / math.prod(view.size))
+        return color
 
-    @staticmethod
-    def _sample(exposure: Exposure, part: Window, samples: int) -> Tensor:
-        *_, film = exposure.batches(*part.padded, samples)
-        assert isinstance(film, Tensor)
-        return film
-
-    def _frame(self, view: View, exposure: Exposure, parts: list[Window], films: list[Tensor], samples: int) -> Frame:
-        color = torch.empty(*view.size[::-1], 4)
-        for part, film in zip(parts, films, strict=True):
-            color[part.in_picture] = self._renderer.develop(film, exposure, view)["color"][part.in_film]
-        return Frame(color.numpy(), samples)
+    def _shown(self, color: Tensor, view: View, samples: int) -> Frame:
+        self._last, self.samples = (color, view), samples
+        return Frame(color.cpu().numpy(), samples)
