@@ -71,7 +71,7 @@ def environment(name: str, versions: list[str], *requirements: list[str]) -> Pat
 
 
 def test(python: Path, bpy: str | None, blender: str | None, arguments: list[str]) -> None:
-    """The tests under tests/blender and tests/window run on the chosen bpy or Blender, with `python` as the worker's."""
+    """The tests under tests/blender and tests/window run on the chosen Blender, with `python` as the worker's."""
     profile = ROOT / ".venv-profile"  # the tests' Blenders must not touch the user's own
     profile.mkdir(exist_ok=True)
     os.environ.update(IRRADIA_PYTHON=str(python), BLENDER_USER_RESOURCES=str(profile))

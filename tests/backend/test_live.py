@@ -62,7 +62,8 @@ def test_a_coarse_frame_with_bounced_light_comes_first(renderer):
 def test_it_converges_to_the_path_tracer(renderer, seed):
     scene, camera = generate(seed)
     view = View(camera, (32, 32))
-    truth, again = (np.log1p(picture(renderer, scene, replace(view, seed=n), Budget(2048, 0))) for n in (98, 99))
+    plain = Renderer(renderer.model)
+    truth, again = (np.log1p(picture(plain, scene, replace(view, seed=n), Budget(2048, 0))) for n in (98, 99))
     frames = Viewport(renderer).frames(scene, view)
     errors = [abs(np.log1p(until(frames, n).color[..., :3]) - truth).mean() for n in (1, 32, 1000)]
     assert errors == sorted(errors, reverse=True)

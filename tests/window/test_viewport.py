@@ -116,6 +116,7 @@ def test_overlays_hide_behind_objects(blender):
         empty = link("empty", None, empty_display_type="SPHERE")
         bpy.ops.object.select_all(action="DESELECT")
         assign(space.overlay, show_overlays=True, show_cursor=False, show_object_origins=False, show_text=False)
+        assign(space.overlay, show_floor=False, show_axis_x=False, show_axis_y=False)
         {TOGGLE}
         """
     )
