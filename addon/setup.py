@@ -98,5 +98,6 @@ def check() -> Task:
 
 
 def cancel() -> None:
+    status.fallback = None
     if status.task:
         status.task.cancel()

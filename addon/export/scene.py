@@ -203,6 +203,8 @@ class Exporter:
 
         scene = depsgraph.scene_eval
         self._materials = {key: self._materials[key] for key in materials}
+        existing = {image.session_uid for image in bpy.data.images} if space else self._images
+        self._images = {uid: image for uid, image in self._images.items() if uid in existing}
         studio = options.studio
         world, found = (studio_world(studio), []) if studio else self._read_world(scene.world, check_cancel)
         surfaces = [material for _, material in materials.values()]

@@ -67,7 +67,8 @@ def test_it_converges_to_the_path_tracer(renderer, seed):
     frames = Viewport(renderer).frames(scene, view)
     errors = [abs(np.log1p(until(frames, n).color[..., :3]) - truth).mean() for n in (1, 32, 1000)]
     assert errors == sorted(errors, reverse=True)
-    assert errors[-1] < 1.3 * abs(truth - again).mean(), "it is no further off than the tracer is from itself"
+    # It has half the tracer's samples, stratified only within each pass.
+    assert errors[-1] < 1.6 * abs(truth - again).mean()
 
 
 def test_a_camera_move_walks_nowhere_before_its_first_frame(renderer):

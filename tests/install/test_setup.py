@@ -155,3 +155,10 @@ def test_doctor_names_an_unused_card_and_what_to_do(program):
     result = subprocess.run([*command, "--python", "no-such-python"], capture_output=True, text=True)
     assert (result.returncode, len(result.stderr.splitlines())) == (1, 1)
     assert "does not start" in result.stdout
+
+
+def test_an_index_that_is_down_is_named(set_up, index):
+    index.shutdown()
+    index.server_close()
+    with pytest.raises(IrradiaError, match="index cannot be reached"):
+        set_up().wait()

@@ -143,11 +143,14 @@ class Environment:
             ]
         elif afresh:
             command += [build.requirement, *extras, *(["--find-links", build.page] if build.page else [])]
+        lines: list[str] = []
         try:
-            _run(task, command)
+            _run(task, command, lines.append)
         except IrradiaError as error:
             if build.page and not wheels and build.requirement in str(error):
                 raise TorchUnreachableError(f"Torch for {build.label} is out of reach at {build.page}.") from error
+            if any("connection broken" in line for line in lines):
+                raise IrradiaError("The package index cannot be reached. Check the connection or proxy.") from error
             raise
         return [row["download_info"] for row in json.loads(report.read_bytes())["install"]]
 
