@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+from typing import Any
 
 import bpy
 
@@ -11,7 +12,8 @@ from .engine import viewport, worker
 from .engine.engine import IrradiaEngine
 from .export import differences
 from .lookdev import job, overlay
-from .ui import CLASSES
+from .splats.objects import upgrade
+from .ui import CLASSES, splat_files
 from .ui.panels import borrowed_panels
 from .ui.settings import SceneSettings, WindowSettings
 
@@ -25,13 +27,23 @@ def _forget_file(*_: object) -> None:
     differences.forget()
 
 
+def _hooks() -> list[tuple[Any, Any]]:
+    return [
+        (bpy.app.handlers.load_pre, _forget_file),
+        (bpy.app.handlers.load_post, upgrade),
+        (bpy.types.TOPBAR_MT_file_import, splat_files.import_entry),
+        (bpy.types.TOPBAR_MT_file_export, splat_files.export_entry),
+    ]
+
+
 def register() -> None:
     if IrradiaEngine.is_registered:
         return
     _register()
     bpy.types.Scene.irradia = bpy.props.PointerProperty(type=SceneSettings)
     bpy.types.WindowManager.irradia = bpy.props.PointerProperty(type=WindowSettings)
-    bpy.app.handlers.load_pre.append(_forget_file)
+    for hooks, hook in _hooks():
+        hooks.append(hook)
     for panel in borrowed_panels():
         panel.COMPAT_ENGINES.add(identity.ENGINE)
     if not identity.IS_EXTENSION:
@@ -48,6 +60,7 @@ def unregister() -> None:
     worker.stop()
     for panel in borrowed_panels():
         panel.COMPAT_ENGINES.discard(identity.ENGINE)
-    bpy.app.handlers.load_pre.remove(_forget_file)
+    for hooks, hook in _hooks():
+        hooks.remove(hook)
     del bpy.types.Scene.irradia, bpy.types.WindowManager.irradia
     _unregister()

@@ -18,6 +18,7 @@ _STEP = Matrix.Translation((0.004, 0, 0)) @ Matrix.Rotation(math.radians(0.15), 
 def open_scene(path: Path, size: tuple[int, int]) -> bpy.types.Scene:
     bpy.ops.wm.open_mainfile(filepath=str(path), use_scripts=False)
     scene = bpy.context.scene
+    scene.camera.animation_data_clear()  # or a render would put it back
     render = scene.render
     (render.resolution_x, render.resolution_y), render.resolution_percentage = size, 100
     render.use_persistent_data, render.threads_mode, render.dither_intensity = True, "AUTO", 0

@@ -104,6 +104,8 @@ def brighten() -> None:
         for node in owner.node_tree.nodes if owner.node_tree else ():
             if node.type in ("EMISSION", "BACKGROUND"):
                 node.inputs["Strength"].default_value *= 1.1
+            elif node.type == "BSDF_PRINCIPLED" and any(node.inputs["Emission Color"].default_value[:3]):
+                node.inputs["Emission Strength"].default_value *= 1.1
 
 
 def edit_latency(live: Live) -> float:

@@ -38,7 +38,7 @@ class ViewOptions:
                 getattr(shading, f"studiolight_{name}") for name in ("rotate_z", "intensity", "background_alpha")
             )
             studio = Studio(light.path, *settings)
-        kinds = ("mesh", "curve", "surf", "meta", "font", "light", "empty")
+        kinds = ("mesh", "curve", "surf", "meta", "font", "light", "empty", "pointcloud")
         shown = (getattr(space, f"show_object_viewport_{kind}") for kind in kinds)
         filters = bool(space.local_view), space.use_local_collections, *shown
         return ViewOptions(shading.use_scene_lights_render, studio, filters)

@@ -10,10 +10,11 @@ from typing import Any
 import bpy
 import numpy as np
 
-from irradia.scene.data import Array, Image, Lamp, Material, Mesh, Model, Ray, Scene
+from irradia.scene.data import Array, Cloud, Image, Lamp, Material, Mesh, Model, Ray, Scene, SplatModel
 from irradia.scene.program import may_have
 from irradia.tasks import Task
 
+from ..splats import attributes, display
 from .differences import Difference
 from .images import read_image
 from .lamps import read_lamp
@@ -23,7 +24,7 @@ from .region import ViewOptions
 from .view import read_limits
 from .world import Bake, read_world, studio_world
 
-_UNSUPPORTED = {"CURVES": "hair curves", "POINTCLOUD": "point clouds", "VOLUME": "volumes"}
+_UNSUPPORTED = {"CURVES": "hair curves", "POINTCLOUD": "point clouds with no colour", "VOLUME": "volumes"}
 RAY_FLAGS = {ray: f"visible_{ray.name.lower()}" for ray in Ray if ray.name}
 
 
@@ -40,6 +41,11 @@ def _object_differences(obj: bpy.types.Object) -> list[Difference]:
         "its particle hair is left out": any(p.settings.render_type == "PATH" for p in obj.particle_systems),
     }
     return [Difference(message, obj.name) for message, applies in left_out.items() if applies]
+
+
+def _identity(obj: bpy.types.Object, parent: bpy.types.Object | None) -> tuple[int, tuple[int, ...]]:
+    """An address names evaluated data until whatever made that data is evaluated again."""
+    return obj.data.as_pointer(), tuple(block.original.session_uid for block in (obj, obj.data, parent) if block)
 
 
 def _invertible(matrices: Array) -> Array:
@@ -76,6 +82,7 @@ class Exporter:
         self._waits = waits
         self.baking: Task | None = None
         self._meshes: dict[Any, tuple[Mesh | None, int]] = {}
+        self._clouds: dict[Any, Cloud] = {}
         self._materials: dict[int, tuple[Material, list[Difference]]] = {}
         self._images: dict[int, Image] = {}
         self._world: tuple[Material, list[Difference]] | None = None
@@ -91,11 +98,12 @@ class Exporter:
                 self._materials.clear()
             elif isinstance(block, bpy.types.Material):
                 self._materials.pop(block.session_uid, None)
-            elif update.is_updated_geometry or isinstance(block, bpy.types.Mesh):
+            elif update.is_updated_geometry or isinstance(block, bpy.types.Mesh | bpy.types.PointCloud):
                 reshaped.add(block.session_uid)
             if isinstance(block, bpy.types.World | bpy.types.Image):
                 self._world_uid = None
         self._meshes = {key: mesh for key, mesh in self._meshes.items() if reshaped.isdisjoint(key[1])}
+        self._clouds = {key: cloud for key, cloud in self._clouds.items() if reshaped.isdisjoint(key[1])}
 
     def _load_image(self, image: bpy.types.Image) -> Image:
         image = image.original
@@ -150,9 +158,7 @@ class Exporter:
             sources = [(override and override.evaluated_get(depsgraph)) or slot.material for slot in obj.material_slots]
             slots = [material_of(source, obj.name) for source in sources or [override]]
             wanted = frozenset(name for _, material in slots for name in material.attributes)
-            # An address names evaluated data until whatever made that data is evaluated again.
-            makers = tuple(block.original.session_uid for block in (obj, obj.data, parent) if block)
-            key = obj.data.as_pointer(), makers, wanted, len(slots)
+            key = *_identity(obj, parent), wanted, len(slots)
             if key not in self._meshes:
                 same = shared.get((key[0], *key[2:]))
                 self._meshes[key] = same or earlier.get(key) or read_mesh(obj, len(slots), wanted)
@@ -172,6 +178,17 @@ class Exporter:
                 differences.append(Difference("its holdout is left out", obj.name))
             return _Batch(f"{name}/{names[name]}", obj.name, mesh, [index for index, _ in slots], visibility)
 
+        splats: list[SplatModel] = []
+        earlier_clouds, self._clouds = self._clouds, {}
+
+        def add_splats(obj: bpy.types.Object, parent: bpy.types.Object | None, matrix: Array) -> None:
+            if (key := _identity(obj, parent)) not in self._clouds:
+                check_cancel()
+                self._clouds[key] = earlier_clouds.get(key) or Cloud(attributes.read(obj.data).without_invalid())
+            if np.isfinite(matrix).all() and _visibility(obj) & _visibility(parent) & Ray.CAMERA:
+                splats.extend(SplatModel(self._clouds[key], each) for each in _invertible(matrix[None]))
+            differences.append(Difference("its splats cast no light or shadow, and do not show in mirrors or through glass", obj.name))
+
         shared: dict[Any, tuple[Mesh | None, int]] = {}
         for instance in depsgraph.object_instances:
             obj, parent = instance.object, instance.parent
@@ -181,6 +198,8 @@ class Exporter:
             if obj.type == "MESH" and instance.show_self:
                 key = obj.data.as_pointer(), obj.name_full, parent
                 if key not in batches:
+                    if display.is_stand_in(obj.data):
+                        continue
                     batches[key] = new_batch(obj, parent)
                 batches[key].matrices.append(instance.matrix_world.copy())
             elif obj.type == "LIGHT" and instance.show_self and options.lamps:
@@ -188,6 +207,8 @@ class Exporter:
                 lamp, found = read_lamp(obj, matrix, visibility, self._load_image)
                 lamps += [lamp] if lamp and np.isfinite(matrix).all() else []
                 differences += found + _object_differences(obj)
+            elif obj.type == "POINTCLOUD" and instance.show_self and attributes.has_splats(obj.data):
+                add_splats(obj, parent, np.array(instance.matrix_world))
             elif obj.type in _UNSUPPORTED:
                 differences.append(Difference(f"{_UNSUPPORTED[obj.type]} are left out", obj.name))
 
@@ -208,6 +229,6 @@ class Exporter:
         studio = options.studio
         world, found = (studio_world(studio), []) if studio else self._read_world(scene.world, check_cancel)
         surfaces = [material for _, material in materials.values()]
-        if not lamps and not any(may_have(material, "emission") for material in (world, *surfaces)):
+        if not (lamps or splats) and not any(may_have(material, "emission") for material in (world, *surfaces)):
             differences.append(Difference("the scene has no lights, so the picture is black"))
-        return Scene(models, surfaces, lamps, world, read_limits(scene)), list(dict.fromkeys(differences + found))
+        return Scene(models, surfaces, lamps, world, read_limits(scene), splats), list(dict.fromkeys(differences + found))

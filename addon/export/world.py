@@ -21,6 +21,7 @@ from irradia.scene.surface import shader
 
 from .. import identity
 from ..second_blender import launcher
+from ..splats.webp import open_image_io
 from .differences import Difference
 from .materials import ImageLoader, read_shader, uses_nodes
 from .region import Studio
@@ -37,10 +38,7 @@ Baker = Callable[[Bake], None]
 
 @lru_cache(1)
 def _studio_image(path: str) -> Image:
-    bpy.utils.expose_bundled_modules()
-    import OpenImageIO
-
-    pixels = OpenImageIO.ImageBuf(path).get_pixels(OpenImageIO.FLOAT)
+    pixels = open_image_io().ImageBuf(path).get_pixels("float")
     if pixels is None or pixels.ndim != 3:
         raise IrradiaError(f"The studio light {path} cannot be read.")
     return Image(np.dstack([pixels[::-1, :, :3], np.ones(pixels.shape[:2], np.float32)]))

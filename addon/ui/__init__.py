@@ -3,6 +3,7 @@
 Blender reads properties from annotations, so a file that declares any must not postpone their evaluation.
 """
 
-from . import compare, differences, panels, settings, setup, viewport
+from . import compare, differences, panels, settings, setup, splat_edits, splat_files, viewport
 
-CLASSES = [kind for part in (settings, setup, panels, viewport, compare, differences) for kind in part.CLASSES]
+_PARTS = settings, setup, panels, viewport, compare, differences, splat_files, splat_edits
+CLASSES = [kind for part in _PARTS for kind in part.CLASSES]

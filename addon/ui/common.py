@@ -26,6 +26,9 @@ class Operator(bpy.types.Operator):
         except (IrradiaError, OSError) as error:
             self.report({"ERROR"}, str(error))
             return {"CANCELLED"}
+        except MemoryError:
+            self.report({"ERROR"}, "There is not enough memory.")
+            return {"CANCELLED"}
         redraw()
         return {"FINISHED"}
 

@@ -17,7 +17,6 @@ from platformdirs import user_cache_path
 from . import __version__
 from .blender import BACKEND, run_script
 from .errors import IrradiaError
-from .setup.doctor import diagnose
 
 
 def _size(text: str) -> tuple[int, int]:
@@ -46,6 +45,11 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True)
     render = commands.add_parser("render", help="render a .blend file")
     compare = commands.add_parser("compare", help="render a .blend file with Irradia and Cycles, and report on both")
+    convert = commands.add_parser("convert", help="convert a splat file")
+    convert.add_argument("input", type=Path, metavar="IN", help=".ply, .compressed.ply, .splat, .spz, .sog or meta.json")
+    convert.add_argument("output", type=Path, metavar="OUT", help="likewise")
+    convert.add_argument("--spz-version", type=int, choices=[2, 3, 4], default=4)
+    convert.add_argument("--ascii", action="store_true", help="write a .ply as text")
     doctor = commands.add_parser("doctor", help="name the device and versions in use, and what to do about problems")
     for each, name, text in ((render, "OUT", "a .png or .exr file"), (compare, "DIR", "a folder for the report")):
         each.add_argument("scene", type=Path, metavar="SCENE.blend")
@@ -103,7 +107,20 @@ def _in_blender(options: argparse.Namespace) -> None:
         )
 
 
+def _convert(options: argparse.Namespace) -> None:
+    from . import formats
+
+    formats.ending_of(options.output)
+    splats, dropped = formats.read(options.input)
+    if dropped:
+        _show("warning", f"{dropped:,} of the splats had NaN or infinite values, and were dropped")
+    formats.write(options.output, splats, options.spz_version, options.ascii)
+    _show("result", f"{options.output}: {len(splats):,} {'points' if splats.is_points else 'splats'}")
+
+
 def _doctor(options: argparse.Namespace) -> None:
+    from .setup.doctor import diagnose
+
     diagnosis = diagnose(options.python, options.device, online=True)
     print("\n".join(diagnosis.lines()))
     if not diagnosis.works:
@@ -114,8 +131,10 @@ def main() -> None:
     options = _parser().parse_args()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        (_doctor if options.command == "doctor" else _in_blender)(options)
+        {"doctor": _doctor, "convert": _convert}.get(options.command, _in_blender)(options)
     except (IrradiaError, OSError) as error:
         sys.exit(f"irradia: {error}")
+    except MemoryError:
+        sys.exit("irradia: There is not enough memory.")
     except KeyboardInterrupt:
         sys.exit(130)

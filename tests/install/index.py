@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import numpy as np
 
 VERSIONS = {"mitsuba": "3.9.1", "numpy": "2.0", "platformdirs": "4.0", "py_rattler": "0.30", "safetensors": "0.5"}
-VERSIONS |= {"scipy": "1.15", "torch": "2.13.0+cpu"}
+VERSIONS |= {"scipy": "1.15", "torch": "2.13.0+cpu", "pillow": "11.0", "zstandard": "0.23"}
 PADDING = 3_000_000
 
 

@@ -13,6 +13,7 @@ from ..scene.data import Progress, Quality, Scene, Tile, View
 from .decoder import MARGIN
 from .film import Exposure, Film
 from .model import Model
+from .splat_layer import SplatLayer
 from .stage import Stage
 from .transport import Transport
 
@@ -56,10 +57,11 @@ def windows(size: tuple[int, int]) -> list[Window]:
 
 class Renderer:
     def __init__(self, model: Model) -> None:
-        self.model, self.stage = model, Stage()
+        self.model, self.stage, self._splats = model, Stage(), SplatLayer()
         self.transport: Transport | None = None
 
     def update(self, scene: Scene) -> None:
+        self._splats.update(scene.splats)
         if self.stage.update(scene):
             self.transport = None
 
@@ -83,15 +85,13 @@ class Renderer:
                 if isinstance(result, float):
                     yield Progress(0.15 + 0.85 * (index + 0.9 * result) / len(parts), "Sampling")
                 else:
-                    passes = self.develop(result, exposure, view)
-                    if "depth" in view.passes:
-                        passes["depth"] = exposure.depth_m(*part.padded)
+                    passes = self.develop(result, exposure, view, part)
                     rows, columns = part.in_picture
                     arrays = {name: image[part.in_film].contiguous().cpu().numpy() for name, image in passes.items()}
                     yield Tile(columns.start, rows.start, arrays)
 
-    def develop(self, channels: torch.Tensor, exposure: Exposure, view: View) -> dict[str, torch.Tensor]:
-        """From a film to the colour, and to those of the view's other passes that the film holds."""
+    def develop(self, channels: torch.Tensor, exposure: Exposure, view: View, part: Window) -> dict[str, torch.Tensor]:
+        """From a tile's film to its colour, and the view's other passes."""
         film, color = Film.split(channels), self.model.decoder(channels[None])[0]
         # The decoder has seen no more than High's samples, and would keep its blur however many there were.
         if (surplus := float(film.samples[0, 0]) - BUDGETS["HIGH"].samples) > 0:
@@ -99,4 +99,11 @@ class Renderer:
         passes = {"color": torch.cat([color * view.exposure, film.alpha.clamp(0, 1)], dim=2)}
         extras = {"normal": film.normal, "albedo": film.diffuse_albedo}
         passes |= {name: image for name, image in extras.items() if name in view.passes}
-        return {name: exposure.pixel_filter.finish(image) for name, image in passes.items()}
+        passes = {name: exposure.pixel_filter.finish(image) for name, image in passes.items()}
+        if self._splats.placed or "depth" in view.passes:
+            x, y, _, _ = part.padded
+            depth_m = exposure.depth_m(x, y, color.shape[1], color.shape[0])
+            passes |= {"depth": depth_m} if "depth" in view.passes else {}
+            if self._splats.placed:
+                self._splats.lay_over(passes["color"], depth_m, view, x, y)
+        return passes

@@ -115,7 +115,8 @@ class Viewport:
 
     def _develop(self, films: list[Tensor], exposure: Exposure, view: View) -> Tensor:
         started = time.perf_counter()
-        color = _joined(view.size, [self._renderer.develop(film, exposure, view)["color"] for film in films])
+        tiles = zip(films, windows(view.size), strict=True)
+        color = _joined(view.size, [self._renderer.develop(f, exposure, view, part)["color"] for f, part in tiles])
         self._decoding_s = min(self._decoding_s, (time.perf_counter() - started) / math.prod(view.size))
         return color
 

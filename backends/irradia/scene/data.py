@@ -10,10 +10,13 @@ import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import IntFlag
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from ..splats.data import Splats
 
 Array = NDArray[Any]
 Rgb = tuple[float, float, float]
@@ -104,6 +107,23 @@ class Model:
 
 
 @dataclass(eq=False)
+class Cloud:
+    """Splats in object space."""
+
+    splats: Splats
+    key: str = ""
+
+    def __post_init__(self) -> None:
+        self.key = self.key or digest(value for value in vars(self.splats).values() if isinstance(value, np.ndarray))
+
+
+@dataclass(eq=False)
+class SplatModel:
+    cloud: Cloud
+    world_from_object: Array  # [4, 4], invertible
+
+
+@dataclass(eq=False)
 class Lamp:
     kind: Literal["POINT", "SPOT", "SUN", "RECTANGLE", "ELLIPSE"]
     world_from_lamp: Array  # [4, 4]
@@ -141,10 +161,12 @@ class Scene:
     lamps: list[Lamp]
     world: Material  # its emission, with the direction as the position
     limits: Limits = field(default_factory=Limits)
+    splats: list[SplatModel] = field(default_factory=list)  # only the camera sees them
 
     @property
     def key(self) -> str:
         parts = [model.key for model in self.models] + [material.key for material in (*self.materials, self.world)]
+        parts += [digest([model.world_from_object], model.cloud.key) for model in self.splats]
         lamps = [vars(lamp) | {"world_from_lamp": None} for lamp in self.lamps]
         return digest([lamp.world_from_lamp for lamp in self.lamps], repr((parts, lamps, self.limits)))
 

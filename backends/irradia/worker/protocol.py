@@ -16,7 +16,8 @@ from typing import IO, Any
 import numpy as np
 
 from ..scene import data
-from ..scene.data import Array, Frame, Image, Material, Mesh, Model, Progress, Scene, Tile, View
+from ..scene.data import Array, Cloud, Frame, Image, Material, Mesh, Model, Progress, Scene, Tile, View
+from ..splats.data import Splats
 
 
 @dataclass
@@ -81,9 +82,9 @@ class Failed:
 
 _MESSAGES = Render, Watch, Limit, Cancel, Close, Ready, Reply, Failed
 _DATA = ("Mesh", "Image", "Material", "Model", "Lamp", "Limits", "Scene", "Camera", "View", "Tile", "Frame", "Progress")
-_TYPES = {kind.__name__: kind for kind in (*_MESSAGES, *(getattr(data, name) for name in _DATA))}
+_TYPES = {kind.__name__: kind for kind in (*_MESSAGES, Splats, Cloud, data.SplatModel, *(getattr(data, name) for name in _DATA))}
 _LENGTH = struct.Struct("<Q")
-Part = Mesh | Image | Material | Model
+Part = Mesh | Image | Material | Model | Cloud
 
 
 class _Held:
@@ -103,6 +104,7 @@ class _Held:
             materials = [*scene.materials, scene.world]
             parts: list[Part] = [*scene.models, *(model.mesh for model in scene.models), *materials]
             parts += [image for material in materials for image in material.images]
+            parts += [model.cloud for model in scene.splats]
             self._channels[message.channel] = {part.key: part for part in parts}
 
 

@@ -1,0 +1,1 @@
+"""Splats as point-cloud objects."""

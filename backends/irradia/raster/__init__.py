@@ -1,0 +1,1 @@
+"""The differentiable splat rasteriser: see `render`."""

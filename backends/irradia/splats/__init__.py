@@ -1,0 +1,1 @@
+"""Gaussian splats as plain arrays, and what is done to them. NumPy only."""
