@@ -47,7 +47,9 @@ def measure(name: str, splats: Splats, size: tuple[int, int], has_peer: bool) ->
     ours, picture = seconds(lambda: render(gaussians, camera, size).color, gaussians)
     line = f"{name}, {len(splats):,} splats, {size[0]} x {size[1]}: {1000 * ours:.0f} ms"
     if has_peer:
-        theirs, other = seconds(lambda: torch.ops.peer.render(*tensors, torch.tensor(view).float(), focal, *size), gaussians)
+        theirs, other = seconds(
+            lambda: torch.ops.peer.render(*tensors, torch.tensor(view).float(), focal, *size), gaussians
+        )
         agreement = -10 * (picture.flip(0) - other).square().mean().log10()
         line += f" | peer {1000 * theirs:.0f} ms | {theirs / ours:.1f}x | pictures agree to {agreement:.0f} dB"
     print(line, flush=True)

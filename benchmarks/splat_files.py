@@ -22,7 +22,7 @@ import irradia_addon
 from benchmarks.splat_scene import captured_room
 from irradia import formats
 
-PATIENCE_S = 45
+PATIENCE_S = 30
 CONVERSIONS = [(".ply", ending) for ending in (".ply", ".compressed.ply", ".spz", ".sog")]
 CONVERSIONS += [(ending, ".ply") for ending in (".compressed.ply", ".spz", ".sog", ".splat")]
 
@@ -68,7 +68,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         for ending in {source for source, _ in CONVERSIONS}:
             formats.write(Path(folder, f"in{ending}"), splats)
-        times = [importing(each, Path(folder, "in.ply")) for each in (bpy.ops.irradia.import_splats, bpy.ops.wm.ply_import)]
+        times = [
+            importing(each, Path(folder, "in.ply")) for each in (bpy.ops.irradia.import_splats, bpy.ops.wm.ply_import)
+        ]
         print("Import: Irradia {:.3f} s | Blender {:.3f} s".format(*times), flush=True)
         peer = ["splat-transform", "--quiet", "--gpu", "cpu", "--sog-version", "2"]
         for source, target in CONVERSIONS:

@@ -187,7 +187,9 @@ class Exporter:
                 self._clouds[key] = earlier_clouds.get(key) or Cloud(attributes.read(obj.data).without_invalid())
             if np.isfinite(matrix).all() and _visibility(obj) & _visibility(parent) & Ray.CAMERA:
                 splats.extend(SplatModel(self._clouds[key], each) for each in _invertible(matrix[None]))
-            differences.append(Difference("its splats cast no light or shadow, and do not show in mirrors or through glass", obj.name))
+            differences.append(
+                Difference("its splats cast no light or shadow, and do not show in mirrors or through glass", obj.name)
+            )
 
         shared: dict[Any, tuple[Mesh | None, int]] = {}
         for instance in depsgraph.object_instances:
@@ -231,4 +233,6 @@ class Exporter:
         surfaces = [material for _, material in materials.values()]
         if not (lamps or splats) and not any(may_have(material, "emission") for material in (world, *surfaces)):
             differences.append(Difference("the scene has no lights, so the picture is black"))
-        return Scene(models, surfaces, lamps, world, read_limits(scene), splats), list(dict.fromkeys(differences + found))
+        return Scene(models, surfaces, lamps, world, read_limits(scene), splats), list(
+            dict.fromkeys(differences + found)
+        )

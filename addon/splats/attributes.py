@@ -12,6 +12,7 @@ from irradia.splats.data import Splats, unit
 
 IS_NATIVE = bpy.app.version >= (5, 3)
 BASE, COLOR = "radiance:base", "Col"  # the second is a plain point cloud's; Cycles 4.5 reserves "color"
+RADIUS = "irradia:radius"  # a plain point's, once the display nodes have set the usual one to 0
 _PROPERTIES = {"FLOAT": "value", "QUATERNION": "value", "FLOAT_COLOR": "color", "BYTE_COLOR": "color"}
 
 
@@ -61,7 +62,7 @@ def read(cloud: bpy.types.PointCloud, with_harmonics: bool = True) -> Splats:
     four = get(cloud, BASE if BASE in names else COLOR, np.empty((count, 4), np.float32))
     if BASE not in names:
         linear = four[:, :3].clip(0)
-        radii = get(cloud, "radius", np.empty(count, np.float32)) if "radius" in names else None
+        radii = next((get(cloud, n, np.empty(count, np.float32)) for n in (RADIUS, "radius") if n in names), None)
         colors = np.where(linear > 0.0031308, 1.055 * linear ** (1 / 2.4) - 0.055, linear * 12.92)
         return Splats.of_points(get(cloud, "position", np.empty((count, 3), np.float32)), colors, radii)
     present = next(i for i in range(16) if i == 15 or f"radiance:sh_{i}" not in names) * with_harmonics

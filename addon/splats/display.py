@@ -1,22 +1,28 @@
 """Node set-ups that show what Blender cannot draw by itself: coloured points, and splats before 5.3.
 
-Each splat becomes a glowing, fading quad across its two longest axes, in its mean colour. The points
-pass through unchanged but for a radius of 0, so that the evaluated object still holds the splats.
+Each splat becomes a glowing, fading quad across its two longest axes, in its mean colour, and each plain
+point a tetrahedron. The points pass through with a radius of 0, so that the evaluated object
+still holds the splats.
 """
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import bpy
 
 from irradia.splats.harmonics import C0
 
-from .attributes import BASE, COLOR
+from .attributes import BASE, COLOR, RADIUS
 
 MARK = "irradia_display"  # a custom property of the node groups and materials made here
 _PLACE, _TINT = "irradia:place", "irradia:color"
 _FAINTEST = 0.03  # the alpha at which a quad ends
+_SHAPES: dict[str, Any] = {
+    "splats": ([(-1, -1, 0), (1, -1, 0), (1, 1, 0), (-1, 1, 0)], [], [(0, 1, 2, 3)]),
+    "points": ([(1, 1, 1), (1, -1, -1), (-1, 1, -1), (-1, -1, 1)], [], [(0, 1, 2), (0, 3, 1), (0, 2, 3), (1, 3, 2)]),
+}
 
 
 class _Builder:
@@ -31,7 +37,10 @@ class _Builder:
         for name, value in properties.items():
             setattr(node, name, value)
         sockets = [socket for socket in node.inputs if socket.enabled]
-        for socket, value in [*zip(sockets, inputs, strict=False), *((node.inputs[k], v) for k, v in (named or {}).items())]:
+        for socket, value in [
+            *zip(sockets, inputs, strict=False),
+            *((node.inputs[k], v) for k, v in (named or {}).items()),
+        ]:
             if isinstance(value, bpy.types.bpy_prop_collection):
                 value = next(output for output in value if output.enabled)
             if isinstance(value, bpy.types.NodeSocket):
@@ -39,6 +48,16 @@ class _Builder:
             elif value is not None:
                 socket.default_value = value
         return node.outputs
+
+    def link(self, source: Any, target: Any) -> None:
+        """One more into the target's first input."""
+        self._tree.links.new(source[0], target[0].node.inputs[0])
+
+    def attribute(self, name: str, kind: str) -> Any:
+        return self("GeometryNodeInputNamedAttribute", name, data_type=kind)
+
+    def store(self, geometry: Any, name: str, kind: str, value: Any) -> Any:
+        return self("GeometryNodeStoreNamedAttribute", geometry, named={"Name": name, "Value": value}, data_type=kind)
 
     def math(self, operation: str, *inputs: Any) -> Any:
         return self("ShaderNodeMath", *inputs, operation=operation)
@@ -51,8 +70,7 @@ def _existing(blocks: Any, kind: str) -> Any:
     return next((block for block in blocks if block.get(MARK) == kind and not block.library), None)
 
 
-def material(is_points: bool) -> bpy.types.Material:
-    kind = "points" if is_points else "splats"
+def _material(kind: str) -> bpy.types.Material:
     if found := _existing(bpy.data.materials, kind):
         return found
     made = bpy.data.materials.new(f"Irradia {kind}")
@@ -61,9 +79,9 @@ def material(is_points: bool) -> bpy.types.Material:
     made[MARK], node = kind, _Builder(made.node_tree)
     if hasattr(made, "cycles"):
         made.cycles.emission_sampling = "NONE"  # a million lamps would take minutes to sort
-    tint = node("ShaderNodeAttribute", attribute_name=COLOR if is_points else _TINT)
+    tint = node("ShaderNodeAttribute", attribute_name=_TINT)
     surface = node("ShaderNodeEmission", tint["Color"])
-    if not is_points:
+    if kind == "splats":
         place = node("ShaderNodeAttribute", attribute_name=_PLACE)["Vector"]
         falloff = node.math("EXPONENT", node.math("MULTIPLY", node.vector("DOT_PRODUCT", place, place), -0.5))
         alpha = node.math("MULTIPLY", falloff, tint["Alpha"])
@@ -72,53 +90,71 @@ def material(is_points: bool) -> bpy.types.Material:
     return made
 
 
-def node_group() -> bpy.types.NodeTree:
-    if found := _existing(bpy.data.node_groups, "splats"):
-        return found
-    tree = bpy.data.node_groups.new("Irradia splats", "GeometryNodeTree")
-    for direction in ("INPUT", "OUTPUT"):
-        tree.interface.new_socket("Geometry", in_out=direction, socket_type="NodeSocketGeometry")
-    tree[MARK], tree.is_modifier, node = "splats", True, _Builder(tree)
-    points = node("NodeGroupInput")
+def _shape(node: _Builder, kind: str) -> Any:
+    """From an object outside any scene. Solid shading needs an active colour attribute, which nodes cannot make."""
+    mesh = bpy.data.meshes.new(f"Irradia {kind}")
+    mesh.from_pydata(*_SHAPES[kind])
+    mesh.color_attributes.active_color = mesh.color_attributes.new(_TINT, "FLOAT_COLOR", "POINT")
+    mesh.color_attributes.render_color_index = 0
+    return node("GeometryNodeObjectInfo", bpy.data.objects.new(mesh.name, mesh))["Geometry"]
 
-    def attribute(name: str, kind: str) -> Any:
-        return node("GeometryNodeInputNamedAttribute", name, data_type=kind)
 
-    def store(geometry: Any, name: str, kind: str, value: Any) -> Any:
-        return node("GeometryNodeStoreNamedAttribute", geometry, named={"Name": name, "Value": value}, data_type=kind)
+def _reach(node: _Builder, color: Any) -> Any:
+    """In standard deviations."""
+    strength = node.math("DIVIDE", node("FunctionNodeSeparateColor", color)["Alpha"], _FAINTEST)
+    return node.math("SQRT", node.math("MULTIPLY", node.math("LOGARITHM", strength, math.e), 2))
 
-    # Three unit quads, which face along X, Y and Z.
-    quads = node("GeometryNodeGeometryToInstance")
-    for turn in ((0, 0, 0), (1.5707963, 0, 0), (0, 1.5707963, 0)):
-        quad = node("GeometryNodeTransform", node("GeometryNodeMeshGrid", 2, 2, 2, 2), named={"Rotation": turn})
-        tree.links.new(store(quad, _PLACE, "FLOAT_VECTOR", node("GeometryNodeInputPosition"))[0], quads[0].node.inputs[0])
-    base, scale = attribute(BASE, "FLOAT_COLOR"), attribute("scale", "FLOAT_VECTOR")
+
+def _quads(node: _Builder) -> tuple[Any, dict[str, Any]]:
+    """Each splat's colour, and the inputs of Instance on Points."""
+    quads, quad = node("GeometryNodeGeometryToInstance"), _shape(node, "splats")
+    for turn in ((0, 0, 0), (math.pi / 2, 0, 0), (0, math.pi / 2, 0)):  # the last one linked comes first
+        turned = node("GeometryNodeTransform", quad, named={"Rotation": turn})
+        node.link(node.store(turned, _PLACE, "FLOAT_VECTOR", node("GeometryNodeInputPosition")), quads)
+    base, scale = node.attribute(BASE, "FLOAT_COLOR"), node.attribute("scale", "FLOAT_VECTOR")
     x, y, z = node("ShaderNodeSeparateXYZ", scale)
     is_not_x = node.math("GREATER_THAN", x, node.math("MINIMUM", y, z))
     thinnest = node.math("MULTIPLY", is_not_x, node.math("ADD", node.math("GREATER_THAN", y, z), 1))
-
-    def reach(color: Any) -> Any:
-        strength = node.math("DIVIDE", node("FunctionNodeSeparateColor", color)["Alpha"], _FAINTEST)
-        return node.math("SQRT", node.math("MULTIPLY", node.math("LOGARITHM", strength, 2.7182818), 2))
-
     encoded = node.vector("MULTIPLY_ADD", base, (C0 / 1.055,) * 3, (0.555 / 1.055,) * 3)
     linear = node("ShaderNodeSeparateXYZ", node.vector("POWER", node.vector("MAXIMUM", encoded, (0, 0, 0)), (2.4,) * 3))
-    tint = node("FunctionNodeCombineColor", *linear, node("FunctionNodeSeparateColor", base)["Alpha"])
-    size = reach(base)
-    options = {"Selection": size, "Instance": quads, "Pick Instance": True, "Instance Index": thinnest}
-    options |= {"Rotation": attribute("rotation", "QUATERNION"), "Scale": node.vector("SCALE", scale, size)}
-    placed = node("GeometryNodeInstanceOnPoints", store(points, f"{_TINT} of point", "FLOAT_COLOR", tint), named=options)
-    for pattern in ("radiance*", "scale", "rotation"):  # or every corner would carry a copy
+    size = _reach(node, base)
+    inputs = {"Selection": size, "Instance": quads, "Pick Instance": True, "Instance Index": thinnest}
+    inputs |= {"Rotation": node.attribute("rotation", "QUATERNION"), "Scale": node.vector("SCALE", scale, size)}
+    return node("FunctionNodeCombineColor", *linear, node("FunctionNodeSeparateColor", base)["Alpha"]), inputs
+
+
+def node_group(is_points: bool) -> bpy.types.NodeTree:
+    kind = "points" if is_points else "splats"
+    if found := _existing(bpy.data.node_groups, kind):
+        return found
+    tree = bpy.data.node_groups.new(f"Irradia {kind}", "GeometryNodeTree")
+    for direction in ("INPUT", "OUTPUT"):
+        tree.interface.new_socket("Geometry", in_out=direction, socket_type="NodeSocketGeometry")
+    tree[MARK], tree.is_modifier, node = kind, True, _Builder(tree)
+    points, own_tint = node("NodeGroupInput"), f"{_TINT} of point"
+    if is_points:
+        radius = node("GeometryNodeInputRadius")
+        tint, inputs = node.attribute(COLOR, "FLOAT_COLOR"), {"Instance": _shape(node, kind), "Scale": radius}
+    else:
+        tint, inputs = _quads(node)
+    placed = node("GeometryNodeInstanceOnPoints", node.store(points, own_tint, "FLOAT_COLOR", tint), named=inputs)
+    for pattern in ("radiance*", "scale", "rotation", COLOR):  # or every corner would carry a copy
         placed = node("GeometryNodeRemoveAttribute", placed, named={"Name": pattern})
         if bpy.app.version < (5, 0):
             placed[0].node.pattern_mode = "WILDCARD"
         else:
             placed[0].node.inputs["Pattern Mode"].default_value = "Wildcard"
-    mesh, color = node("GeometryNodeRealizeInstances", placed), attribute(f"{_TINT} of point", "FLOAT_COLOR")
-    mesh = store(mesh, _PLACE, "FLOAT_VECTOR", node.vector("SCALE", attribute(_PLACE, "FLOAT_VECTOR"), reach(color)))
-    mesh = node("GeometryNodeSetMaterial", store(mesh, _TINT, "FLOAT_COLOR", color), named={"Material": material(False)})
-    joined = node("GeometryNodeJoinGeometry", mesh)
-    tree.links.new(node("GeometryNodeSetPointRadius", points, named={"Radius": 0})[0], joined[0].node.inputs[0])
+    mesh, color = node("GeometryNodeRealizeInstances", placed), node.attribute(own_tint, "FLOAT_COLOR")
+    if is_points:
+        points = node.store(points, RADIUS, "FLOAT", radius)
+    else:
+        place = node.vector("SCALE", node.attribute(_PLACE, "FLOAT_VECTOR"), _reach(node, color))
+        mesh = node.store(mesh, _PLACE, "FLOAT_VECTOR", place)
+    mesh = node("GeometryNodeRemoveAttribute", node.store(mesh, _TINT, "FLOAT_COLOR", color), named={"Name": own_tint})
+    joined = node(
+        "GeometryNodeJoinGeometry", node("GeometryNodeSetMaterial", mesh, named={"Material": _material(kind)})
+    )
+    node.link(node("GeometryNodeSetPointRadius", points, named={"Radius": 0}), joined)
     node("NodeGroupOutput", joined)
     return tree
 
@@ -128,5 +164,5 @@ def is_display(modifier: bpy.types.Modifier) -> bool:
 
 
 def is_stand_in(mesh: bpy.types.Mesh) -> bool:
-    """Whether this evaluated mesh is the quads."""
-    return _PLACE in mesh.attributes
+    """Whether this evaluated mesh is those quads or tetrahedra."""
+    return _TINT in mesh.attributes

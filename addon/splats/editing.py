@@ -36,7 +36,9 @@ def _keep(obj: bpy.types.Object, mask: Array) -> int:
 
 def crop(obj: bpy.types.Object, box: bpy.types.Object, invert: bool = False) -> int:
     """To the bounds of `box` along its own axes. An empty's are those of its cube."""
-    corners = np.array([[-1, -1, -1], [1, 1, 1]]) * box.empty_display_size if box.type == "EMPTY" else np.array(box.bound_box)
+    corners = (
+        np.array([[-1, -1, -1], [1, 1, 1]]) * box.empty_display_size if box.type == "EMPTY" else np.array(box.bound_box)
+    )
     if not box.matrix_world.determinant():
         raise IrradiaError(f"'{box.name}' has a zero scale.")
     matrix = np.array(box.matrix_world.inverted() @ obj.matrix_world)

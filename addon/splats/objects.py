@@ -51,13 +51,12 @@ def create(name: str, splats: Splats, up: str = "-Y") -> bpy.types.Object:
     attributes.fill(cloud, splats)
     obj = bpy.data.objects.new(name, cloud)
     obj[UP], obj.matrix_basis = up, Matrix(UPRIGHT[up].tolist())
-    if splats.is_points:
-        cloud.materials.append(display.material(is_points=True))
-    elif IS_NATIVE:
+    if IS_NATIVE and not splats.is_points:
         cloud.type = "GAUSSIAN_SPLAT"
     else:
         modifier = obj.modifiers.new("Show splats", "NODES")
-        modifier.node_group, modifier.show_in_editmode, modifier.use_pin_to_last = display.node_group(), True, True
+        modifier.node_group = display.node_group(splats.is_points)
+        modifier.show_in_editmode = modifier.use_pin_to_last = True
     bpy.context.collection.objects.link(obj)
     obj.select_set(True)
     bpy.context.view_layer.objects.active = obj
@@ -75,9 +74,9 @@ def suit_the_scene(scene: bpy.types.Scene, standard: bool) -> None:
     """`standard` sets the view transform under which splats match their photos."""
     if standard:
         scene.view_settings.view_transform, scene.view_settings.look = "Standard", "None"
-    if not IS_NATIVE:
-        if hasattr(scene, "cycles"):  # each quad on a ray's way counts as a bounce
-            scene.cycles.transparent_max_bounces = max(scene.cycles.transparent_max_bounces, 256)
+    if not IS_NATIVE and hasattr(scene, "cycles"):  # each quad on a ray's way counts as a bounce
+        scene.cycles.transparent_max_bounces = max(scene.cycles.transparent_max_bounces, 256)
+    if any(display.is_display(modifier) for obj in bpy.context.selected_objects for modifier in obj.modifiers):
         for area in bpy.context.screen.areas if bpy.context.screen else ():
             if area.type == "VIEW_3D" and area.spaces[0].shading.color_type == "MATERIAL":
                 area.spaces[0].shading.color_type = "VERTEX"

@@ -109,7 +109,9 @@ class IRRADIA_PT_splats(SidebarPanel):
         row.operator("irradia.export_splats", text="Export", icon="EXPORT")
         if not (obj and attributes.has_splats(obj.data)):
             return
-        layout.label(text=f"{len(obj.data.points):,} {'splats' if attributes.BASE in obj.data.attributes else 'points'}")
+        layout.label(
+            text=f"{len(obj.data.points):,} {'splats' if attributes.BASE in obj.data.attributes else 'points'}"
+        )
         column = layout.column(align=True)
         if obj.mode == "EDIT":
             column.operator("pointcloud.delete", text="Delete Selected", icon="TRASH")

@@ -46,7 +46,9 @@ def _parser() -> argparse.ArgumentParser:
     render = commands.add_parser("render", help="render a .blend file")
     compare = commands.add_parser("compare", help="render a .blend file with Irradia and Cycles, and report on both")
     convert = commands.add_parser("convert", help="convert a splat file")
-    convert.add_argument("input", type=Path, metavar="IN", help=".ply, .compressed.ply, .splat, .spz, .sog or meta.json")
+    convert.add_argument(
+        "input", type=Path, metavar="IN", help=".ply, .compressed.ply, .splat, .spz, .sog or meta.json"
+    )
     convert.add_argument("output", type=Path, metavar="OUT", help="likewise")
     convert.add_argument("--spz-version", type=int, choices=[2, 3, 4], default=4)
     convert.add_argument("--ascii", action="store_true", help="write a .ply as text")

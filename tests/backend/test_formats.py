@@ -45,7 +45,7 @@ def written(path, splats):
 
 
 def table(path, columns, kind="float", order="<", newline="\n"):
-    header = header_bytes({"vertex": (len(columns["x"]), {name: kind for name in columns})}).decode()
+    header = header_bytes({"vertex": (len(columns["x"]), dict.fromkeys(columns, kind))}).decode()
     header = header.replace("little", "big") if order == ">" else header
     values = np.stack(list(columns.values()), axis=1).astype(order + {"float": "f4", "double": "f8"}[kind])
     path.write_bytes(header.replace("\n", newline).encode() + values.tobytes())
@@ -90,7 +90,9 @@ def test_splat_transform_reads_the_same_values(tmp_path, name):
 
 @pytest.mark.skipif(not CONVERTER, reason="needs splat-transform")
 def test_sog_version_3_opens(tmp_path):
-    subprocess.run([CONVERTER, "-q", "-g", "cpu", written(tmp_path / "a.ply", random_splats(300)), tmp_path / "3.sog"], check=True)
+    subprocess.run(
+        [CONVERTER, "-q", "-g", "cpu", written(tmp_path / "a.ply", random_splats(300)), tmp_path / "3.sog"], check=True
+    )
     subprocess.run([CONVERTER, "-q", tmp_path / "3.sog", tmp_path / "theirs.ply"], check=True)
     assert_close(read(tmp_path / "3.sog"), read(tmp_path / "theirs.ply"))
 
@@ -144,7 +146,10 @@ def test_a_coloured_point_cloud_stays_one(tmp_path):
     (tmp_path / "a.ply").write_text(f"ply\nformat ascii 1.0\n{text}")
     for points in (first := read(tmp_path / "a.ply"), read(written(tmp_path / "b.ply", first))):
         assert points.is_points
-        assert (points.colors[0], points.positions[1]) == (pytest.approx([1, 0, 0.2], abs=1e-6), pytest.approx([1, 2, 3]))
+        assert (points.colors[0], points.positions[1]) == (
+            pytest.approx([1, 0, 0.2], abs=1e-6),
+            pytest.approx([1, 2, 3]),
+        )
 
 
 def test_nan_splats_are_dropped_and_counted(tmp_path):
@@ -155,7 +160,9 @@ def test_nan_splats_are_dropped_and_counted(tmp_path):
     back, dropped = formats.read(table(tmp_path / "b.ply", columns))
     assert dropped == 2
     assert_close(splats[1:-1], back)
-    result = subprocess.run([sys.executable, "-m", "irradia", "convert", "b.ply", "c.spz"], cwd=tmp_path, capture_output=True, text=True)
+    result = subprocess.run(
+        [sys.executable, "-m", "irradia", "convert", "b.ply", "c.spz"], cwd=tmp_path, capture_output=True, text=True
+    )
     assert (result.stdout, result.stderr[:20]) == ("c.spz: 8,998 splats\n", "warning: 2 of the sp")
 
 
@@ -186,16 +193,29 @@ def sog_with(path, **changes):
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as bundle:
         for file in (path.parent / "folder").iterdir():
             data = changes.get(file.stem, file.read_bytes())
-            bundle.writestr(file.name, json.dumps(json.loads(file.read_bytes()) | data) if isinstance(data, dict) else data)
+            bundle.writestr(
+                file.name, json.dumps(json.loads(file.read_bytes()) | data) if isinstance(data, dict) else data
+            )
 
 
-POINTS = "ply\nformat binary_little_endian 1.0\nelement vertex {}\nproperty float x\nproperty float y\nproperty float z\n"
+POINTS = (
+    "ply\nformat binary_little_endian 1.0\nelement vertex {}\nproperty float x\nproperty float y\nproperty float z\n"
+)
 FAULTS = {
-    "not a PLY file": ("a.ply", lambda p: p.write_bytes(written(p.with_suffix(".splat"), random_splats(9)).read_bytes())),
+    "not a PLY file": (
+        "a.ply",
+        lambda p: p.write_bytes(written(p.with_suffix(".splat"), random_splats(9)).read_bytes()),
+    ),
     "seems to be PLY": ("a.splat", lambda p: p.write_text("ply\n".ljust(64))),
     "header promises 12,000,000": ("a.ply", lambda p: p.write_text(POINTS.format(10**12) + "end_header\n")),
-    "is a mesh": ("a.ply", lambda p: p.write_text(POINTS.format(0) + "element face 1\nproperty list uchar int i\nend_header\n")),
-    "12 f_rest": ("a.ply", lambda p: table(p, {name: [0] for name in ["x", "y", "z", *(f"f_rest_{i}" for i in range(12))]})),
+    "is a mesh": (
+        "a.ply",
+        lambda p: p.write_text(POINTS.format(0) + "element face 1\nproperty list uchar int i\nend_header\n"),
+    ),
+    "12 f_rest": (
+        "a.ply",
+        lambda p: table(p, {name: [0] for name in ["x", "y", "z", *(f"f_rest_{i}" for i in range(12))]}),
+    ),
     "past the limit of 100,000,000": ("a.spz", lambda p: p.write_bytes(gzip.compress(spz_header(2**32 - 1)))),
     "less than the 9,000,000": ("a.spz", lambda p: p.write_bytes(gzip.compress(spz_header(9 * 10**6)))),
     "16 MB past": ("a.spz", lambda p: p.write_bytes(gzip.compress(spz_header(1) + bytes(2**25), 1))),

@@ -137,7 +137,11 @@ def test_any_matrix_carries_the_covariances(seed):
 
 
 def test_floaters_go_while_a_coarse_sky_stays():
-    ground, sky, floaters = random_splats(20_000, 0, size=0.01), random_splats(500, 0, size=3), random_splats(20, 0, 1, 0.01)
+    ground, sky, floaters = (
+        random_splats(20_000, 0, size=0.01),
+        random_splats(500, 0, size=3),
+        random_splats(20, 0, 1, 0.01),
+    )
     ground.positions[:, 2], floaters.positions[:, 2] = 0, np.linspace(1, 4, 20)
     sky.scales[:] = 3, 3, 0.3
     sky.positions *= 50 / np.linalg.norm(sky.positions, axis=1, keepdims=True)
@@ -148,7 +152,10 @@ def test_floaters_go_while_a_coarse_sky_stays():
 
 def test_reducing_keeps_more_of_the_picture_than_chance():
     splats = random_splats(3000, 0)
-    whole, kept, chance = (render(Gaussians.of(s), CAMERA, (96, 64)).color for s in (splats, splats[pruning.most_visible(splats, 1000)], splats[:1000]))
+    whole, kept, chance = (
+        render(Gaussians.of(s), CAMERA, (96, 64)).color
+        for s in (splats, splats[pruning.most_visible(splats, 1000)], splats[:1000])
+    )
     assert (kept - whole).abs().mean() < 0.5 * (chance - whole).abs().mean()
 
 

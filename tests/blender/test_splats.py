@@ -46,7 +46,9 @@ def axes_markers(is_points=False):
 def test_a_y_down_file_stands_upright_and_exports_unchanged(scene, load, export):
     obj = load(axes_markers())
     assert (obj.name, obj.type, scene.view_settings.view_transform) == ("in", "POINTCLOUD", "Standard")
-    assert objects.gather([obj], "Z")[0].positions == pytest.approx(np.array([[1, 0, 0], [0, 0, 1], [0, 1, 0]]), abs=1e-6)
+    assert objects.gather([obj], "Z")[0].positions == pytest.approx(
+        np.array([[1, 0, 0], [0, 0, 1], [0, 1, 0]]), abs=1e-6
+    )
     for up in UPRIGHT:
         splats = random_splats(50)
         load(splats, up=up)
@@ -119,7 +121,9 @@ def test_edits_keep_other_attributes_and_objects(load, tmp_path):
     bpy.ops.irradia.crop_splats(box="box")
     assert_close(splats[(splats.positions[:, 0] > 0) & (splats.positions[:, 0] < 2)], attributes.read(obj.data))
     bpy.ops.irradia.reduce_splats(count=1000)
-    assert attributes.get(obj.data, "mine", np.empty(1000, np.float32)) == pytest.approx(attributes.read(obj.data).positions[:, 0])
+    assert attributes.get(obj.data, "mine", np.empty(1000, np.float32)) == pytest.approx(
+        attributes.read(obj.data).positions[:, 0]
+    )
     with pytest.raises(RuntimeError, match="every splat"):
         bpy.ops.irradia.crop_splats(box="box", invert=True)
     assert (len(bystander.data.points), bystander.select_get()) == (10, True)
@@ -135,10 +139,8 @@ def test_colours_in_front_of_and_behind_a_mesh(scene, load, engine, is_points):
     markers = axes_markers(is_points)
     obj = objects.create("markers", markers)
     objects.suit_the_scene(scene, True)
-    assign(scene.camera, location=(0, -5, 0)).data.type, scene.camera.data.ortho_scale = "ORTHO", 3.2
-    aim(scene.camera)
+    aim(assign(scene.camera, location=(0, -32, 0))).data.lens = 360
     scene.render.resolution_y = 64
-    obj.rotation_euler.z = 0
     add("cube", simple("Emission", Color=(1, 1, 1, 1)), location=(0, 0.5, 0), scale=(2, 0.01, 2))
     if not (attributes.IS_NATIVE or is_points):  # the quads lie across the two longest axes
         attributes.put(obj.data, "scale", "FLOAT_VECTOR", markers.scales * np.float32([1, 1, 0.5]))

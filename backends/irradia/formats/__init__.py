@@ -23,7 +23,14 @@ from .webp import Codec, Pillow
 
 # ".json" is an unbundled SOG's meta.json.
 ENDINGS = (".compressed.ply", ".ply", ".splat", ".spz", ".sog", ".json")
-_SIGNATURES = {b"ply\n": "PLY", b"ply\r": "PLY", b"ply ": "PLY", b"\x1f\x8b\x08": "SPZ", b"NGSP": "SPZ", b"PK\x03\x04": "SOG"}
+_SIGNATURES = {
+    b"ply\n": "PLY",
+    b"ply\r": "PLY",
+    b"ply ": "PLY",
+    b"\x1f\x8b\x08": "SPZ",
+    b"NGSP": "SPZ",
+    b"PK\x03\x04": "SOG",
+}
 _DAMAGE = zlib.error, ZstdError, BadGzipFile, zipfile.BadZipFile, json.JSONDecodeError, UnicodeDecodeError
 
 
@@ -31,7 +38,9 @@ def ending_of(path: Path) -> str:
     for ending in ENDINGS:
         if path.name.lower().endswith(ending):
             return ending
-    raise IrradiaError(f"{path.name} does not end in .ply, .compressed.ply, .splat, .spz or .sog, nor is it a meta.json.")
+    raise IrradiaError(
+        f"{path.name} does not end in .ply, .compressed.ply, .splat, .spz or .sog, nor is it a meta.json."
+    )
 
 
 def read(path: Path | str, codec: Codec = Pillow) -> tuple[Splats, int]:
@@ -40,7 +49,10 @@ def read(path: Path | str, codec: Codec = Pillow) -> tuple[Splats, int]:
     ending = ending_of(path)
     with path.open("rb") as file:
         start = file.read(8).removeprefix(b"\xef\xbb\xbf")
-    found, named = next((n for s, n in _SIGNATURES.items() if start.startswith(s)), ""), ending.rpartition(".")[2].upper()
+    found, named = (
+        next((n for s, n in _SIGNATURES.items() if start.startswith(s)), ""),
+        ending.rpartition(".")[2].upper(),
+    )
     try:
         if not start:
             raise IrradiaError("it is empty")

@@ -41,7 +41,9 @@ def _k_means(vectors: Array, count: int) -> tuple[Array, Array]:
     for _ in range(_STEPS if len(sample) < len(vectors) else 3):
         labels = _nearest(sample, centres)
         order, sizes = labels.argsort(), np.bincount(labels, minlength=count)
-        centres[sizes > 0] = np.add.reduceat(sample[order], (sizes.cumsum() - sizes)[sizes > 0]) / sizes[sizes > 0, None]
+        centres[sizes > 0] = (
+            np.add.reduceat(sample[order], (sizes.cumsum() - sizes)[sizes > 0]) / sizes[sizes > 0, None]
+        )
     return centres, _nearest(vectors, centres)
 
 
@@ -51,7 +53,9 @@ def vector_codebook(vectors: Array, most: int) -> tuple[Array, Array]:
         return _k_means(vectors, most)
     _, branches = _k_means(vectors, min(_BRANCHES, round(most**0.5)))
     sizes = np.bincount(branches)
-    groups = [group for group in np.split(branches.astype(np.uint8).argsort(kind="stable"), sizes.cumsum()) if len(group)]
+    groups = [
+        group for group in np.split(branches.astype(np.uint8).argsort(kind="stable"), sizes.cumsum()) if len(group)
+    ]
 
     def split(which: slice) -> tuple[Array, Array]:
         group = groups[which.start]

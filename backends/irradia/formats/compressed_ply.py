@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
@@ -15,7 +16,12 @@ from . import packing
 from .ply_header import Element, Header, header_bytes
 
 _GROUP = 256
-_BOUNDS = [f"{end}_{kind}{axis}" for kind, axes in (("", "xyz"), ("scale_", "xyz"), ("", "rgb")) for end in ("min", "max") for axis in axes]
+_BOUNDS = [
+    f"{end}_{kind}{axis}"
+    for kind, axes in (("", "xyz"), ("scale_", "xyz"), ("", "rgb"))
+    for end in ("min", "max")
+    for axis in axes
+]
 _PACKED = [f"packed_{name}" for name in ("position", "rotation", "scale", "color")]
 # The bits of each field of a word, from the highest.
 _VECTOR, _ROTATION, _COLOR = (11, 10, 11), (10, 10, 10), (8, 8, 8, 8)
@@ -41,7 +47,7 @@ def read(path: Path, header: Header) -> Splats:
     if header.is_text or chunk.count * _GROUP < vertex.count or sh.count != vertex.count:
         raise IrradiaError("it is text, or its chunks and harmonics do not match its count of splats")
     splats = Splats.empty(vertex.count, round((len(rest) / 3 + 1) ** 0.5) - 1)
-    bounds = np.tile(np.repeat(np.float32([0, 1]), 3), (chunk.count, 3))
+    bounds = np.tile(np.array([0, 0, 0, 1, 1, 1], np.float32), (chunk.count, 3))
     bounds[:, : len(names)] = structured_to_unstructured(chunk.rows(path, slice(0, chunk.count))[names], np.float32)
     levels = np.array([-4, *((np.arange(1, 255) + 0.5) / 32 - 4), 4], np.float32)
 
@@ -59,7 +65,9 @@ def read(path: Path, header: Header) -> Splats:
         part.opacities[:] = rgba[3]
         part.set_colors(within(12, rgba[:3]))
         if rest:
-            packing.set_higher_harmonics(part, levels.take(structured_to_unstructured(sh.rows(path, rows)[rest], np.uint8)))
+            packing.set_higher_harmonics(
+                part, levels.take(structured_to_unstructured(sh.rows(path, rows)[rest], np.uint8))
+            )
 
     in_chunks(decode, len(splats))
     return splats
@@ -72,7 +80,7 @@ def write(file: IO[bytes], splats: Splats) -> None:
     if width:
         elements["sh"] = len(splats), {f"f_rest_{i}": "uchar" for i in range(width)}
     file.write(header_bytes(elements))
-    plain, harmonics = Splats(**vars(splats) | {"sh": splats.sh[:1]}), np.empty((len(splats), width), np.uint8)
+    plain, harmonics = replace(splats, sh=splats.sh[:1]), np.empty((len(splats), width), np.uint8)
 
     def encode(rows: slice) -> tuple[Array, Array]:
         # The harmonics are made bytes in their own order, and shuffled as such.

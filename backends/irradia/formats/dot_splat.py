@@ -23,7 +23,7 @@ def read(path: Path) -> Splats:
 
     def decode(rows: slice) -> None:
         part = splats[rows]
-        records = np.fromfile(path, _RECORD, len(part), offset=rows.start * _RECORD.itemsize)
+        records: Array = np.fromfile(path, _RECORD, len(part), offset=rows.start * _RECORD.itemsize)
         part.positions[:], part.scales[:] = records["position"], abs(records["scale"])
         part.rotations[:], part.opacities[:] = unit(records["turn"] - np.float32(127.999)), records["alpha"] / 255
         part.set_colors(records["rgb"] / np.float32(255))

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import IO, Any
 
 import numpy as np
 
 from ..scene.data import Array
-from ..splats.data import CHUNK, Splats, in_chunks
+from ..splats.data import CHUNK, THREADS, Splats, in_chunks
 
 _OTHERS = np.array([[1, 2, 3], [0, 2, 3], [0, 1, 3], [0, 1, 2]])
 _PLACES = np.array([[3, 0, 1, 2], [0, 3, 1, 2], [0, 1, 3, 2], [0, 1, 2, 3]])
@@ -64,8 +66,11 @@ def higher_harmonics(sh: Array, target: Array) -> None:
 
 
 def stream(file: IO[bytes], encode: Callable[[slice], Any], count: int) -> None:
-    """Encodes on all cores, with only a few chunks in memory at a time."""
-    for start in range(0, count, batch := 16 * CHUNK):
-        file.writelines(
-            in_chunks(lambda rows, at=start: encode(slice(at + rows.start, at + rows.stop)), min(batch, count - start))  # type: ignore[misc]
-        )
+    """Writes while other threads encode, with only a few chunks in memory at a time."""
+    pending: deque[Future[Any]] = deque()
+    with ThreadPoolExecutor(THREADS) as pool:
+        for start in range(0, count, CHUNK):
+            pending.append(pool.submit(encode, slice(start, min(start + CHUNK, count))))
+            if len(pending) > THREADS:
+                file.write(pending.popleft().result())
+        file.writelines(each.result() for each in pending)

@@ -84,7 +84,7 @@ def read(path: Path, header: Header) -> Splats:
             values = records.view(np.float32) if is_plain else structured_to_unstructured(records, np.float32)
             decode(splats[rows], values.reshape(len(records), -1))
 
-        in_chunks(load, vertex.count, CHUNK // 2)
+        in_chunks(load, vertex.count)
     if not is_points:
         return splats
     colors = splats.colors

@@ -29,7 +29,9 @@ class Element:
         return np.dtype(list(self.fields.items()))
 
     def rows(self, path: Path, rows: slice) -> Array:
-        return np.fromfile(path, self.dtype, rows.stop - rows.start, offset=self.offset + rows.start * self.dtype.itemsize)
+        return np.fromfile(
+            path, self.dtype, rows.stop - rows.start, offset=self.offset + rows.start * self.dtype.itemsize
+        )
 
     def require(self, *names: str) -> None:
         if missing := [name for name in names if name not in self.fields]:

@@ -21,10 +21,11 @@ from ..splats.harmonics import turning
 from .packing import from_smallest_three, log_scales, quantised, smallest_three
 
 _HEADER = struct.Struct("<4sIIBBBB")  # magic, version, count, degree, fractional bits, flags, streams
-_FLIP = np.float32([1, -1, -1])
+_FLIP, _TURN_FLIP = np.array([1, -1, -1], np.float32), np.array([1, 1, -1, -1], np.float32)
 _SH_FLIP = turning(np.diag(_FLIP)).diagonal()[1:, None, None]
 _DC_SCALE = 0.15
-_SH_STEPS = np.float32([8] * 3 + [16] * 12)[:, None, None]  # the makers keep 5 bits of degree 1, and 4 of the rest
+# The makers keep 5 bits of degree 1, and 4 of the rest.
+_SH_STEPS = np.array([8] * 3 + [16] * 12, np.float32)[:, None, None]
 _PIECE = 2**24
 
 
@@ -92,7 +93,7 @@ def read(path: Path) -> Splats:
             words = rotation.view("<u4")[:, 0]
             fields = np.array([words >> 20, words >> 10, words]).astype(np.int32)
             xyzw = from_smallest_three(words >> 30, ((fields & 511) * (1 - (fields >> 8 & 2))).T / np.float32(511))
-        part.rotations[:] = unit(xyzw.take([3, 0, 1, 2], axis=1) * np.float32([1, *_FLIP]))
+        part.rotations[:] = unit(xyzw.take([3, 0, 1, 2], axis=1) * _TURN_FLIP)
 
     in_chunks(decode, len(splats))
     return splats
@@ -114,7 +115,7 @@ def write(file: IO[bytes], splats: Splats, version: int) -> None:
             position.reshape(-1)[byte::3] = fixed[byte::4]
         alpha[:, 0], color[:] = quantised(part.opacities), quantised(part.sh[0] * _DC_SCALE + 0.5)
         scale[:] = quantised((log_scales(part) + 10) * np.float32(16 / 255))
-        xyzw = (part.rotations * np.float32([1, *_FLIP])).take([1, 2, 3, 0], axis=1)
+        xyzw = (part.rotations * _TURN_FLIP).take([1, 2, 3, 0], axis=1)
         if version == 2:
             rotation[:] = quantised(xyzw[:, :3] * np.copysign(np.float32(0.5), xyzw[:, 3:]) + 0.5)
         else:
@@ -134,8 +135,7 @@ def write(file: IO[bytes], splats: Splats, version: int) -> None:
     header = _HEADER.pack(b"NGSP", version, len(splats), splats.degree, bits, 0, len(streams) * (version == 4))
     if version < 4:
         with gzip.GzipFile("", "wb", 4, file, mtime=0) as packed:
-            for piece in (header, *(stream.data for stream in streams)):
-                packed.write(piece)
+            packed.writelines([header, *streams])
         return
     pieces = [zstandard.ZstdCompressor(3, write_checksum=True, threads=-1).compress(stream.data) for stream in streams]
     table = [struct.pack("<QQ", len(piece), len(stream)) for piece, stream in zip(pieces, streams, strict=True)]

@@ -69,6 +69,11 @@ from drjit.auto.ad import ArrayXf, Bool, Float, Int32, UInt32  # noqa: E402
 __all__ = ["DEVICE", "DEVICE_NAME", "Bool", "Float", "Int32", "UInt32", "Vec2", "Vec3", "Vec4", "dr", "mi"]
 
 
+def inverted(matrix: Array) -> Array:
+    """NumPy's inverse would wake its own threads, which then spin on the kernels' cores."""
+    return torch.tensor(matrix, dtype=torch.float64).inverse().numpy()
+
+
 def free_memory() -> None:
     """Gives back what the allocators have kept for reuse."""
     gc.collect()

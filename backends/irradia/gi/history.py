@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d, grid_sample, interpolate, pad
 
 from ..scene.data import Camera
+from .arrays import inverted
 
 _KEPT = 0.75  # of the last picture, while the camera creeps
 _FAST_PIXELS = 8.0  # a frame's motion at which half as much is kept
@@ -17,7 +17,7 @@ _FAST_PIXELS = 8.0  # a frame's motion at which half as much is kept
 
 def _projected(points: Tensor, camera: Camera) -> Tensor:
     """[..., 3] in world space to [..., 2], where the camera's window runs from -1 to 1."""
-    matrix = points.new_tensor(np.linalg.inv(camera.world_from_camera))
+    matrix = points.new_tensor(inverted(camera.world_from_camera))
     local = points @ matrix[:3, :3].T + matrix[:3, 3]
     place = local[..., :2] if camera.orthographic else local[..., :2] / (-local[..., 2:]).clamp(min=1e-9)
     low, high = points.new_tensor(camera.window).reshape(2, 2).T

@@ -109,7 +109,7 @@ class Viewport:
             if done == 1:
                 self._sampling_s = (time.perf_counter() - started) / math.prod(view.size)
                 # Where sampling is this cheap, showing the first pass would mostly delay the second.
-                if self._sampling_s < 0.5 * self._decoding_s and math.prod(view.size) > 4 * COARSE_PIXELS:
+                if self._sampling_s < 0.75 * self._decoding_s and math.prod(view.size) > 4 * COARSE_PIXELS:
                     continue
             yield self._shown((yield from patiently(partial(self._develop, films, exposure, view))), view, done)
 

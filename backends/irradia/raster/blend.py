@@ -1,7 +1,8 @@
 """Blends projected splats front to back, on the CPU or on CUDA with only a driver.
 
 A lane takes a whole tile, with its pixels unrolled. So a splat is fetched once for 16 pixels, and its
-gradient is summed over them with no exchange between lanes.
+gradient is summed over them with no exchange between lanes. Pictures here are planes, [C, H, W], with
+sides that are whole tiles.
 """
 
 from __future__ import annotations
@@ -15,47 +16,61 @@ from torch.nn.functional import pad
 
 from ..gi import interrupt
 from ..gi.arrays import Float, Int32, UInt32, dr, mi, read_row, uniform
+from ..gi.fused import Row
 from .projection import DEPTH, FEATURES, LEAST_ALPHA, WIDTH
 from .tiles import SIDE, Lists, Tiling
 
 MOST_ALPHA, OPAQUE = 0.999, 1e-4  # a pixel takes no more splats once it passes less light than that
 _PIXELS = SIDE * SIDE
 _KEPT_BATCHES = 16  # for the backward pass, which lists the rest again
-Row = list[Float]
 
 
-def _tiled(image: Tensor) -> Tensor:
-    """[H, W, C] to [tiles, C, pixels]."""
-    image = pad(image, (0, 0, 0, -image.shape[1] % SIDE, 0, -image.shape[0] % SIDE))
-    rows, columns, channels = image.shape[0] // SIDE, image.shape[1] // SIDE, image.shape[2]
-    return image.reshape(rows, SIDE, columns, SIDE, channels).permute(0, 2, 4, 1, 3).reshape(-1, channels, _PIXELS)
+def _planes(tiling: Tiling, *images: Tensor) -> Float:
+    """From [C, H, W] each."""
+    planes = images[0].new_empty(sum(map(len, images)), tiling.rows * SIDE, tiling.columns * SIDE)
+    (_, height, width), start = images[0].shape, 0
+    planes[:, height:] = planes[:, :, width:] = 0
+    for image in images:
+        planes[start : (start := start + len(image)), :height, :width] = image
+    return Float(planes.reshape(-1))
 
 
-def _whole(tiles: Tensor, tiling: Tiling, size: tuple[int, int]) -> Tensor:
-    image = tiles.reshape(tiling.rows, tiling.columns, -1, SIDE, SIDE).permute(0, 3, 1, 4, 2)
-    return image.reshape(tiling.rows * SIDE, tiling.columns * SIDE, -1)[: size[1], : size[0]]
+def _tensor(tiling: Tiling, planes: Float) -> Tensor:
+    return planes.torch().reshape(-1, tiling.rows * SIDE, tiling.columns * SIDE)
 
 
 class _Lanes:
-    """One batch of splats over a state of [tiles, C, pixels], whose first channel is the light that still passes."""
+    """One batch of splats, over a state whose first plane is the light that still passes."""
 
-    def __init__(self, tiling: Tiling, lists: Lists, state: Tensor) -> None:
-        self._tiling, self._state, self._splats = tiling, state, Int32(pad(lists.splats, (0, 4)))
-        self._used = lists.tiles[:, 0].long()
+    def __init__(self, tiling: Tiling, lists: Lists) -> None:
+        self._tiling, self._splats = tiling, Int32(pad(lists.splats, (0, 4)))
         table = Int32(pad(lists.tiles, (0, 0, 0, 1)).reshape(-1))  # with an idle lane, so that there are at least two
-        self._lane = dr.arange(UInt32, len(self._used) + 1)
-        self.tile, self.start, self.end, _ = map(UInt32, dr.gather(mi.Vector4i, table, self._lane))
-        columns = uniform(tiling.columns, UInt32)
-        self._corner = [Float(index * SIDE) + 0.5 for index in (self.tile % columns, self.tile // columns)]
+        self._lane = dr.arange(UInt32, len(lists.tiles) + 1)
+        tile, self.start, self._end, _ = map(UInt32, dr.gather(mi.Vector4i, table, self._lane))
+        columns, self._plane = uniform(tiling.columns, UInt32), uniform(tiling.count * SIDE, UInt32)
+        column, row = tile % columns, tile // columns
+        self._corner = Float(column * SIDE) + 0.5, Float(row * SIDE) + 0.5
+        self._lines = [(row * SIDE + line) * columns + column for line in range(SIDE)]
 
-    def load(self, tiles: Tensor) -> Row:
-        return read_row(Float(tiles.reshape(-1)), tiles[0].numel(), self.tile)
+    def _packets(self, count: int) -> list[UInt32]:
+        return [self._plane * plane + line for plane in range(count) for line in self._lines]
+
+    def load(self, planes: Float, count: int) -> Row:
+        return [value for index in self._packets(count) for value in dr.gather(mi.Vector4f, planes, index)]
+
+    def store(self, planes: Float, values: Row) -> None:
+        for start, index in enumerate(self._packets(len(values) // _PIXELS)):
+            packet = mi.Vector4f(values[SIDE * start : SIDE * start + SIDE])
+            # In any other mode, each of these would run the whole kernel again.
+            dr.scatter(planes, packet, index, self.start < self._end, mode=dr.ReduceMode.Permute)
+        dr.eval(planes)
+        interrupt.check()
 
     def goes_on(self, index: UInt32, state: Row) -> Any:
         clearest = state[0]
         for passing in state[1:_PIXELS]:
             clearest = dr.maximum(clearest, passing)
-        return (index < self.end) & (clearest > OPAQUE) & interrupt.may_go_on(self._lane)
+        return (index < self._end) & (clearest > OPAQUE) & interrupt.may_go_on(self._lane)
 
     def splat(self, index: UInt32) -> tuple[UInt32, Row]:
         splat = UInt32(dr.gather(Int32, self._splats, index))
@@ -64,102 +79,109 @@ class _Lanes:
     def pixels(self, splat: Row, state: Row) -> Iterator[tuple[int, Float, Float, Float]]:
         """Each pixel's index, its offset from the splat, and the splat's alpha there before the cap."""
         x, y, a, b, c, opacity = splat[:6]
-        dxs, dys = ([corner - centre + i for i in range(SIDE)] for corner, centre in zip(self._corner, (x, y), strict=True))
-        along = [-0.5 * a * dx * dx for dx in dxs]
+        dxs, dys = ([start - at + i for i in range(SIDE)] for start, at in zip(self._corner, (x, y), strict=True))
+        # In powers of two, with the opacity folded in.
+        a, b, c, strength = a * -0.72134752, b * -1.44269504, c * -0.72134752, dr.log2(opacity)
+        least, opaque = Float(LEAST_ALPHA), Float(OPAQUE)
         for row, dy in enumerate(dys):
-            slope, level = -b * dy, -0.5 * c * dy * dy
+            slope, level = b * dy, dr.fma(c * dy, dy, strength)
             for column, dx in enumerate(dxs):
-                alpha, pixel = opacity * dr.exp(dr.fma(slope, dx, along[column] + level)), row * SIDE + column
-                yield pixel, dx, dy, dr.select((alpha >= LEAST_ALPHA) & (state[pixel] > OPAQUE), alpha, 0)
-
-    def store(self, state: Row) -> None:
-        target = dr.empty(Float, dr.width(self._lane) * len(state))
-        dr.scatter(target, mi.ArrayXf(state), self._lane)
-        dr.eval(target)
-        interrupt.check()
-        self._state.flatten(1).index_copy_(0, self._used, target.torch().reshape(-1, len(state))[:-1])
+                alpha, pixel = dr.exp2(dr.fma(dr.fma(a, dx, slope), dx, level)), row * SIDE + column
+                yield pixel, dx, dy, alpha & ((alpha >= least) & (state[pixel] > opaque))
 
 
-def _forward(lanes: _Lanes, state: Tensor, limits: Tensor | None) -> None:
-    """The state's channels: the light that passes, then the sums of the features."""
-    farthest = None if limits is None else lanes.load(limits)
+def _forward(lanes: _Lanes, planes: Float, limits: Float | None) -> None:
+    """The state: the light that passes, then the sums of the features."""
+    farthest, most = None if limits is None else lanes.load(limits, 1), Float(MOST_ALPHA)
 
     def step(index: UInt32, state: Row) -> tuple[UInt32, Row]:
         (_, splat), after = lanes.splat(index), list(state)
         for pixel, _, _, alpha in lanes.pixels(splat, state):
-            weight = dr.minimum(alpha, MOST_ALPHA) * state[pixel]
-            weight = dr.select(splat[DEPTH] < farthest[pixel], weight, 0) if farthest else weight
+            weight = dr.minimum(alpha, most) * state[pixel]
+            weight = weight & (splat[DEPTH] < farthest[pixel]) if farthest else weight
             after[pixel] = state[pixel] - weight
             for channel, feature in enumerate(splat[FEATURES], 1):
                 after[channel * _PIXELS + pixel] = dr.fma(weight, feature, state[channel * _PIXELS + pixel])
         return index + 1, after
 
-    lanes.store(dr.while_loop((lanes.start, lanes.load(state)), lanes.goes_on, step, mode="symbolic")[1])
+    lanes.store(planes, dr.while_loop((lanes.start, lanes.load(planes, 5)), lanes.goes_on, step, mode="symbolic")[1])
 
 
-def _backward(lanes: _Lanes, state: Tensor, outer: Tensor, gradients: Float) -> None:
-    """The state's channels: the light that passes, and what all that lies behind adds to the objective."""
-    wanted = lanes.load(outer)
+def _backward(lanes: _Lanes, planes: Float, outer: Float, depth: bool, gradients: Float) -> None:
+    """The state: the light that passes, and what all that lies behind adds to the objective."""
+    wanted, most, one = lanes.load(outer, 3 + depth), Float(MOST_ALPHA), Float(1)
 
     def step(index: UInt32, state: Row) -> tuple[UInt32, Row]:
-        (which, splat), after = lanes.splat(index), list(state)
-        features, moments = [Float(0)] * 4, [Float(0)] * 6
+        (which, splat), after, zero = lanes.splat(index), list(state), Float(0)
+        features, (total, x, y, xx, xy, yy) = [zero] * 4, [zero] * 6
         for pixel, dx, dy, raw in lanes.pixels(splat, state):
-            alpha, passing = dr.minimum(raw, MOST_ALPHA), state[pixel]
-            weight, worth = alpha * passing, Float(0)
-            for channel, feature in enumerate(splat[FEATURES]):
+            alpha, passing = dr.minimum(raw, most), state[pixel]
+            weight, worth = alpha * passing, zero
+            for channel, feature in enumerate(splat[FEATURES][: 3 + depth]):
                 worth = dr.fma(feature, wanted[channel * _PIXELS + pixel], worth)
                 features[channel] = dr.fma(weight, wanted[channel * _PIXELS + pixel], features[channel])
-            behind = state[_PIXELS + pixel] - weight * worth
-            after[pixel], after[_PIXELS + pixel] = passing - weight, behind
-            by_power = dr.select(raw < MOST_ALPHA, weight * worth - alpha * behind * dr.rcp(1 - alpha), 0)
+            own = weight * worth
+            after[pixel], after[_PIXELS + pixel] = passing - weight, state[_PIXELS + pixel] - own
+            by_power = (own - alpha * after[_PIXELS + pixel] * dr.rcp(one - alpha)) & (raw < most)
             by_x, by_y = by_power * dx, by_power * dy
-            terms = by_power, by_x, by_y, by_x * dx, by_x * dy, by_y * dy
-            moments = [total + term for total, term in zip(moments, terms, strict=True)]
-        (total, x, y, xx, xy, yy), (a, b, c, opacity) = moments, splat[2:6]
-        row = [a * x + b * y, b * x + c * y, -0.5 * xx, -xy, -0.5 * yy, total / opacity, *features, Float(0), Float(0)]
+            total, x, y = total + by_power, x + by_x, y + by_y
+            xx, xy, yy = dr.fma(by_x, dx, xx), dr.fma(by_x, dy, xy), dr.fma(by_y, dy, yy)
+        a, b, c, opacity = splat[2:6]
+        row = [a * x + b * y, b * x + c * y, -0.5 * xx, -xy, -0.5 * yy, total / opacity, *features, zero, zero]
         dr.scatter_add(gradients, mi.ArrayXf(row), which)
         return index + 1, after
 
-    lanes.store(dr.while_loop((lanes.start, lanes.load(state)), lanes.goes_on, step, mode="symbolic")[1])
+    lanes.store(planes, dr.while_loop((lanes.start, lanes.load(planes, 2)), lanes.goes_on, step, mode="symbolic")[1])
 
 
-def _batches(tiling: Tiling, state: Tensor, known: list[Lists]) -> Iterator[_Lanes]:
+def _batches(tiling: Tiling, planes: Float, known: list[Lists]) -> Iterator[_Lanes]:
+    is_open = torch.ones(tiling.count, dtype=torch.int32, device=tiling.device)
     for index, batch in enumerate(tiling.batches()):
-        if index < len(known):
-            lists = known[index]
-        elif (is_open := state[:, 0].amax(dim=1) > OPAQUE).any():
-            lists = tiling.lists(batch, is_open.int())
+        if index >= len(known):
+            if index:
+                tiles = _tensor(tiling, planes)[0].reshape(tiling.rows, SIDE, tiling.columns, SIDE)
+                is_open = (tiles.amax(dim=1).amax(dim=2) > OPAQUE).int()
+                del tiles
+                if not is_open.any():
+                    return
+            lists = tiling.lists(batch, is_open)
             known += [lists] * (index < _KEPT_BATCHES)
         else:
-            return
+            lists = known[index]
         if len(lists.tiles):
-            yield _Lanes(tiling, lists, state)
+            yield _Lanes(tiling, lists)
 
 
 class _Blend(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, projected: Tensor, size: tuple[int, int], limit: Tensor | None) -> Tensor:
+    def forward(ctx: Any, projected: Tensor, size: tuple[int, int], limit: Tensor | None) -> tuple[Tensor, ...]:
         ctx.tiling, ctx.lists, ctx.count = Tiling(projected.detach(), size), [], len(projected)
-        ctx.clear = _tiled(projected.new_ones(size[1], size[0], 1))
-        state, limits = pad(ctx.clear, (0, 0, 0, 4)), None if limit is None else _tiled(limit[..., None]).contiguous()
-        for lanes in _batches(ctx.tiling, state, ctx.lists):
-            _forward(lanes, state, limits)
-        ctx.save_for_backward(state)
-        return _whole(state, ctx.tiling, size)
+        ctx.clear = projected.new_ones(()).expand(1, *size[::-1])
+        planes = _planes(ctx.tiling, ctx.clear, projected.new_zeros(()).expand(4, *size[::-1]))
+        limits = None if limit is None else _planes(ctx.tiling, limit[None])
+        for lanes in _batches(ctx.tiling, planes, ctx.lists):
+            _forward(lanes, planes, limits)
+        result = _tensor(ctx.tiling, planes)[:, : size[1], : size[0]].split([1, 3, 1])
+        ctx.save_for_backward(*result)
+        ctx.set_materialize_grads(False)
+        return result
 
     @staticmethod
-    def backward(ctx: Any, outer: Tensor) -> tuple[Tensor, None, None]:
-        (result,), outer = ctx.saved_tensors, _tiled(outer)
-        state = torch.cat([ctx.clear, (result * outer).sum(dim=1, keepdim=True)], dim=1)
-        gradients, features = dr.zeros(Float, ctx.count * WIDTH), outer[:, 1:].contiguous()
-        for lanes in _batches(ctx.tiling, state, ctx.lists):
-            _backward(lanes, state, features, gradients)
+    def backward(ctx: Any, *outer: Tensor | None) -> tuple[Tensor, None, None]:
+        _, by_color, by_depth = outer
+        objective = torch.zeros_like(ctx.clear)
+        for image, by_image in zip(ctx.saved_tensors, outer, strict=True):
+            for plane, by_plane in () if by_image is None else zip(image, by_image, strict=True):
+                objective.addcmul_(plane, by_plane)
+        by_color = torch.zeros_like(ctx.saved_tensors[1]) if by_color is None else by_color
+        wanted = _planes(ctx.tiling, by_color, *([] if by_depth is None else [by_depth]))
+        planes, gradients = _planes(ctx.tiling, ctx.clear, objective), dr.zeros(Float, ctx.count * WIDTH)
+        for lanes in _batches(ctx.tiling, planes, ctx.lists):
+            _backward(lanes, planes, wanted, by_depth is not None, gradients)
         return gradients.torch().reshape(-1, WIDTH), None, None
 
 
-def blend(projected: Tensor, size: tuple[int, int], limit: Tensor | None = None) -> Tensor:
-    """[H, W, 5]: the light that passes, then colour and depth, each weighted by alpha."""
-    if not len(projected):
-        return pad(projected.new_ones(size[1], size[0], 1), (0, 4)) + projected.sum()
-    return _Blend.apply(projected.contiguous(), size, limit)
+def blend(projected: Tensor, size: tuple[int, int], limit: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor]:
+    """Colour [H, W, 3] and depth [H, W], both weighted by alpha; and alpha [H, W]."""
+    passing, color, depth = _Blend.apply(projected if len(projected) else pad(projected, (0, 0, 0, 1)), size, limit)
+    return color.permute(1, 2, 0), depth[0], 1 - passing[0]

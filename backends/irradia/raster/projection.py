@@ -5,12 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from math import pi
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from ..gi.arrays import DEVICE, Float, Vec3, dr, transform, uniform, unit
+from ..gi.arrays import DEVICE, Float, Vec3, dr, inverted, transform, uniform, unit
 from ..gi.fused import Row, pixelwise
 from ..scene.data import Array, Camera
 from ..splats.data import Splats
@@ -55,8 +54,8 @@ def project(
     gaussians: Gaussians, camera: Camera, size: tuple[int, int], equirectangular: bool, world_from_object: Array
 ) -> Tensor:
     """[N, WIDTH]. An equirectangular picture has -Z in its middle, and ignores the camera's window."""
-    matrix = np.linalg.inv(camera.world_from_camera) @ world_from_object
-    inverse, bands = np.linalg.inv(matrix), gaussians.sh.shape[1]
+    matrix = inverted(camera.world_from_camera) @ world_from_object
+    inverse, bands = inverted(matrix), gaussians.sh.shape[1]
     linear, (shift, eye, ahead) = (
         [uniform(value) for value in matrix[:3, :3].ravel().tolist()],
         (uniform(vector.tolist(), Vec3) for vector in (matrix[:3, 3], inverse[:3, 3], -inverse[:3, 2])),

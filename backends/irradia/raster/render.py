@@ -28,7 +28,9 @@ def _wrapped(projected: Tensor, width: int) -> Tensor:
     """With copies of the splats that cross a panorama's seam, on its other side."""
     x, reach, is_seen = projected[:, CENTRE.start], projected[:, REACH.start], projected[:, OPACITY] > 0
     shift = width * torch.eye(WIDTH, device=projected.device)[CENTRE.start]
-    return torch.cat([projected, projected[is_seen & (x < reach)] + shift, projected[is_seen & (x + reach > width)] - shift])
+    return torch.cat(
+        [projected, projected[is_seen & (x < reach)] + shift, projected[is_seen & (x + reach > width)] - shift]
+    )
 
 
 def render(
@@ -51,7 +53,5 @@ def render(
         projected = _wrapped(projected, size[0]) if equirectangular else projected
         may_be_gsplat = not portable and limit is None and len(projected) and with_gsplat.is_available()
         if may_be_gsplat and with_gsplat.pairs(projected.detach(), size) < with_gsplat.MOST_PAIRS:
-            image = with_gsplat.blend(projected, size)
-        else:
-            image = blend(projected, size, limit)
-    return Raster(image[..., 1:4], image[..., 4], 1 - image[..., 0])
+            return Raster(*with_gsplat.blend(projected, size))
+        return Raster(*blend(projected, size, limit))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import torch
 from torch import Tensor
@@ -11,13 +12,14 @@ from ..gi.arrays import Float, Int32, UInt32, dr, read_row, uniform
 from .projection import CENTRE, DEPTH, LEAST_ALPHA, OPACITY, REACH, WIDTH
 
 SIDE = 4  # pixels
+_PACKET = 16
 PAIRS_AT_ONCE = 2**21  # of a splat and a tile. It bounds the memory, and tiles that have turned opaque drop out between
 
 
 @dataclass
 class Lists:
     splats: Tensor  # [pairs] int32, tile after tile
-    tiles: Tensor  # [tiles in use, 4] int32: the tile, and where its list starts and ends. The longest come first
+    tiles: Tensor  # [tiles in use, 4] int32: the tile, and where its list starts and ends
 
 
 def rows_of(tensor: Tensor, kind: type = Int32) -> Int32:
@@ -30,6 +32,7 @@ class Tiling:
     def __init__(self, projected: Tensor, size: tuple[int, int]) -> None:
         self.columns, self.rows = (-(-length // SIDE) for length in size)
         self.count, self.splats = self.columns * self.rows, Float(projected.reshape(-1))
+        self.device = projected.device
         row = read_row(self.splats, WIDTH, dr.arange(UInt32, max(len(projected), 2)) % uniform(len(projected), UInt32))
         box = []
         for centre, reach, most in zip(row[CENTRE], row[REACH], (self.columns, self.rows), strict=True):
@@ -37,15 +40,14 @@ class Tiling:
             first, end = (Int32(dr.clip(edge, 0, uniform(float(most)))) for edge in ends)
             box += [first, end - first]
         area = dr.select((row[OPACITY] > 0) & dr.isfinite(sum(row)), dr.maximum(box[1], 0) * dr.maximum(box[3], 0), 0)
-        # Integers sort faster, and a float's bits keep its order once the negative ones are turned round.
-        bits = dr.reinterpret_array(Int32, row[DEPTH])
-        key = dr.select(bits < 0, bits ^ 0x7FFFFFFF, bits)
-        self._box = box[:3]
-        dr.eval(box, area, key)
-        areas = area.torch()[: len(projected)]
-        seen = areas.nonzero()[:, 0]
-        self._order = seen[key.torch()[seen].argsort(stable=True)]
-        self._areas = areas[self._order].long()
+        self._box, depth = box[:3], row[DEPTH]
+        dr.eval(box, area, depth)
+        order = Int32(dr.argsort(depth))
+        areas = dr.gather(Int32, area, order)
+        seen = dr.compress((areas > 0) & (order < uniform(len(projected), Int32)))
+        self._order, self._areas = (
+            each.torch()[Int32(seen).torch()] if len(seen) else each.torch()[:0] for each in (order, areas)
+        )
         self._ends = self._areas.cumsum(0)
 
     def batches(self) -> list[slice]:
@@ -53,14 +55,14 @@ class Tiling:
         total = int(self._ends[-1]) if len(self._ends) else 0
         marks = torch.arange(0, total + PAIRS_AT_ONCE, PAIRS_AT_ONCE, device=self._ends.device)
         edges = torch.searchsorted(self._ends, marks, right=True).unique().tolist()
-        return [slice(start, end) for start, end in zip(edges, edges[1:], strict=False)]  # noqa: RUF007
+        return [slice(start, end) for start, end in pairwise(edges)]
 
     def lists(self, batch: slice, is_open: Tensor) -> Lists:
         """`is_open` [tiles] int32 is 0 for those that need no more splats."""
         areas = self._areas[batch]
-        owner, pair = torch.repeat_interleave(areas.int()), dr.arange(UInt32, max(int(areas.sum()), 2))
+        owner, pair = torch.repeat_interleave(areas), dr.arange(UInt32, max(int(areas.sum()), 2))
         own = dr.gather(Int32, rows_of(owner), pair)
-        splat = dr.gather(Int32, rows_of(self._order[batch].int()), own)
+        splat = dr.gather(Int32, rows_of(self._order[batch]), own)
         within = Int32(pair) - dr.gather(Int32, rows_of((areas.cumsum(0) - areas).int()), own)
         left, across, bottom = (dr.gather(Int32, edge, splat) for edge in self._box)
         line = Int32((Float(within) + 0.5) / Float(across))  # integer division does not vectorise
@@ -68,15 +70,21 @@ class Tiling:
         tile = row * uniform(self.columns, Int32) + column
         is_real = pair < uniform(len(owner), UInt32)
         is_wanted = dr.gather(Int32, rows_of(is_open), tile, is_real) != 0
-        tile = dr.select(is_wanted & self._touches(splat, column, row), tile, -1)
+        tile = dr.select(is_wanted & self._touches(splat, column, row), tile, uniform(self.count, Int32))
         dr.eval(tile, splat)
 
-        tiles, splats = tile.torch(), splat.torch()
-        tiles, order = tiles.sort(stable=True)
-        edges = torch.searchsorted(tiles, torch.arange(self.count + 1, dtype=torch.int32, device=tiles.device)).int()
-        lengths, used = (-edges.diff()).sort()
-        used = used[lengths < 0]
-        return Lists(splats.index_select(0, order), torch.stack([used.int(), *[edges[used + i] for i in (0, 1, 1)]], 1))
+        # Sorting takes a pass for each byte.
+        tiles, order = tile.torch().to(torch.int16 if self.count < 2**15 else torch.int32).sort(stable=True)
+        edges = torch.searchsorted(tiles, torch.arange(self.count + 1, dtype=tiles.dtype, device=tiles.device)).int()
+        lengths = edges.diff()
+        used = lengths.nonzero()[:, 0]
+        # Lanes that run together get lists of like length. Those packets are shuffled, to even out the threads.
+        used, packets = used[lengths[used].argsort(descending=True)], len(used) // _PACKET
+        whole = used[: packets * _PACKET].view(packets, _PACKET)
+        whole[:] = whole[(torch.arange(packets, device=self.device) * 0.618034).frac().argsort()]
+        return Lists(
+            splat.torch().index_select(0, order), torch.stack([used.int(), *[edges[used + i] for i in (0, 1, 1)]], 1)
+        )
 
     def _touches(self, splat: Int32, column: Int32, row: Int32) -> Int32:
         """Whether the splat is strong enough anywhere in the tile. Its peak there is on a line nearest its centre."""

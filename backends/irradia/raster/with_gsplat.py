@@ -34,7 +34,7 @@ def pairs(projected: Tensor, size: tuple[int, int]) -> float:
     return float((torch.minimum(2 * projected[:, REACH], projected.new_tensor(size)) / _SIDE + 1).prod(dim=1).sum())
 
 
-def blend(projected: Tensor, size: tuple[int, int]) -> Tensor:
+def blend(projected: Tensor, size: tuple[int, int]) -> tuple[Tensor, Tensor, Tensor]:
     gsplat, splats = import_module("gsplat"), projected[None]
     columns, rows = (-(-length // _SIDE) for length in size)
     # It sorts by a depth's bits, which holds only for positive ones.
@@ -44,4 +44,4 @@ def blend(projected: Tensor, size: tuple[int, int]) -> Tensor:
     offsets = gsplat.isect_offset_encode(keys, 1, columns, rows)
     parts = (splats[..., part].contiguous() for part in (CONIC, FEATURES, OPACITY))
     features, alpha = gsplat.rasterize_to_pixels(centres, *parts, *size, _SIDE, offsets, indices)
-    return torch.cat([1 - alpha[0], features[0]], dim=2)
+    return features[0, ..., :3], features[0, ..., 3], alpha[0, ..., 0]

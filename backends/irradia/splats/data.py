@@ -15,7 +15,8 @@ from ..scene.data import Array
 from .harmonics import C0
 
 MAX_SPLATS = 100_000_000
-CHUNK = 2**13  # splats whose temporaries stay in the cache
+THREADS = min(os.cpu_count() or 1, 8)
+CHUNK = 2**12  # splats whose temporaries stay in the cache
 _PER_SPLAT = ("positions", "scales", "rotations", "opacities")
 
 
@@ -26,7 +27,7 @@ def in_chunks(work: Callable[[slice], Any], count: int, size: int = CHUNK) -> li
         with np.errstate(all="ignore"):
             return work(slice(start, min(start + size, count)))
 
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+    with ThreadPoolExecutor(THREADS) as pool:
         return list(pool.map(quietly, range(0, count, size)))
 
 
