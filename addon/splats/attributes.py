@@ -56,8 +56,11 @@ def fill(cloud: bpy.types.PointCloud, splats: Splats) -> None:
         put(cloud, *layer)
 
 
-def read(cloud: bpy.types.PointCloud, with_harmonics: bool = True) -> Splats:
-    """In object space, one for each point."""
+def read(cloud: bpy.types.PointCloud, with_harmonics: bool = True, consume: bool = False) -> Splats:
+    """In object space, one for each point.
+
+    Reading an attribute makes Blender duplicate it if it is shared. `consume` frees each once it is read.
+    """
     count, names = len(cloud.points), cloud.attributes.keys()
     four = get(cloud, BASE if BASE in names else COLOR, np.empty((count, 4), np.float32))
     if BASE not in names:
@@ -73,6 +76,8 @@ def read(cloud: bpy.types.PointCloud, with_harmonics: bool = True) -> Splats:
     for name, target in (layers | {f"radiance:sh_{i}": values for i, values in enumerate(splats.sh[1:])}).items():
         if name in names:
             get(cloud, name, target)
+            if consume and name != "position":
+                cloud.attributes.remove(cloud.attributes[name])
     with np.errstate(all="ignore"):
         splats.rotations[:], splats.scales[:] = unit(splats.rotations), abs(splats.scales)
     return splats

@@ -91,7 +91,11 @@ def gather(objects: Sequence[bpy.types.Object], up: str | None = None) -> tuple[
     parts, dropped = [], 0
     for instance in bpy.context.evaluated_depsgraph_get().object_instances:
         if attributes.has_splats(instance.object.data) and (instance.parent or instance.object).original in objects:
-            splats = attributes.read(instance.object.data)
+            copy = instance.object.data.copy()
+            try:
+                splats = attributes.read(copy, consume=True)
+            finally:
+                bpy.data.pointclouds.remove(copy)
             parts.append(splats.without_invalid())
             dropped += len(splats) - len(parts[-1])
             transform(parts[-1], UPRIGHT[up].T @ np.array(instance.matrix_world))

@@ -135,7 +135,8 @@ def write(file: IO[bytes], splats: Splats, version: int) -> None:
     header = _HEADER.pack(b"NGSP", version, len(splats), splats.degree, bits, 0, len(streams) * (version == 4))
     if version < 4:
         with gzip.GzipFile("", "wb", 4, file, mtime=0) as packed:
-            packed.writelines([header, *streams])
+            packed.write(header)
+            packed.writelines(streams)
         return
     pieces = [zstandard.ZstdCompressor(3, write_checksum=True, threads=-1).compress(stream.data) for stream in streams]
     table = [struct.pack("<QQ", len(piece), len(stream)) for piece, stream in zip(pieces, streams, strict=True)]
