@@ -24,7 +24,7 @@ from .region import ViewOptions
 from .view import read_limits
 from .world import Bake, read_world, studio_world
 
-_UNSUPPORTED = {"CURVES": "hair curves", "POINTCLOUD": "point clouds with no colour", "VOLUME": "volumes"}
+_UNSUPPORTED = {"CURVES": "hair curves", "POINTCLOUD": "point clouds other than splats", "VOLUME": "volumes"}
 RAY_FLAGS = {ray: f"visible_{ray.name.lower()}" for ray in Ray if ray.name}
 
 

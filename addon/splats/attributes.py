@@ -12,13 +12,15 @@ from irradia.splats.data import Splats, unit
 
 IS_NATIVE = bpy.app.version >= (5, 3)
 BASE, COLOR = "radiance:base", "Col"  # the second is a plain point cloud's; Cycles 4.5 reserves "color"
-RADIUS = "irradia:radius"  # a plain point's, once the display nodes have set the usual one to 0
+RADIUS = "irradia:radius"  # a plain point's. The display nodes set the usual one to 0
 _PROPERTIES = {"FLOAT": "value", "QUATERNION": "value", "FLOAT_COLOR": "color", "BYTE_COLOR": "color"}
 
 
 def has_splats(data: bpy.types.ID | None) -> bool:
-    """Or coloured points."""
-    layer = isinstance(data, bpy.types.PointCloud) and (data.attributes.get(BASE) or data.attributes.get(COLOR))
+    """Or imported points. Any other point cloud looks as its material says, not as its attributes do."""
+    if not isinstance(data, bpy.types.PointCloud):
+        return False
+    layer = data.attributes.get(BASE) or (data.attributes.get(COLOR) if RADIUS in data.attributes else None)
     return bool(layer and layer.data_type in ("FLOAT4", "FLOAT_COLOR", "BYTE_COLOR"))
 
 
@@ -42,7 +44,7 @@ def _layers(splats: Splats) -> Iterator[tuple[str, str, Array]]:
     for channel, values in enumerate((*colors.T, splats.opacities)):
         four[:, channel] = values
     if splats.is_points:
-        yield from (("radius", "FLOAT", 2 * splats.scales[:, 0]), (COLOR, "FLOAT_COLOR", four))
+        yield from ((RADIUS, "FLOAT", 2 * splats.scales[:, 0]), (COLOR, "FLOAT_COLOR", four))
         return
     yield BASE, "FLOAT4" if IS_NATIVE else "FLOAT_COLOR", four
     yield from (("scale", "FLOAT_VECTOR", splats.scales), ("rotation", "QUATERNION", splats.rotations))
@@ -65,7 +67,7 @@ def read(cloud: bpy.types.PointCloud, with_harmonics: bool = True, consume: bool
     four = get(cloud, BASE if BASE in names else COLOR, np.empty((count, 4), np.float32))
     if BASE not in names:
         linear = four[:, :3].clip(0)
-        radii = next((get(cloud, n, np.empty(count, np.float32)) for n in (RADIUS, "radius") if n in names), None)
+        radii = get(cloud, RADIUS, np.empty(count, np.float32))
         colors = np.where(linear > 0.0031308, 1.055 * linear ** (1 / 2.4) - 0.055, linear * 12.92)
         return Splats.of_points(get(cloud, "position", np.empty((count, 3), np.float32)), colors, radii)
     present = next(i for i in range(16) if i == 15 or f"radiance:sh_{i}" not in names) * with_harmonics

@@ -133,21 +133,19 @@ def node_group(is_points: bool) -> bpy.types.NodeTree:
     tree[MARK], tree.is_modifier, node = kind, True, _Builder(tree)
     points, own_tint = node("NodeGroupInput"), f"{_TINT} of point"
     if is_points:
-        radius = node("GeometryNodeInputRadius")
+        radius = node.attribute(RADIUS, "FLOAT")
         tint, inputs = node.attribute(COLOR, "FLOAT_COLOR"), {"Instance": _shape(node, kind), "Scale": radius}
     else:
         tint, inputs = _quads(node)
     placed = node("GeometryNodeInstanceOnPoints", node.store(points, own_tint, "FLOAT_COLOR", tint), named=inputs)
-    for pattern in ("radiance*", "scale", "rotation", COLOR):  # or every corner would carry a copy
+    for pattern in ("radiance*", "scale", "rotation", COLOR, RADIUS):  # or every corner would carry a copy
         placed = node("GeometryNodeRemoveAttribute", placed, named={"Name": pattern})
         if bpy.app.version < (5, 0):
             placed[0].node.pattern_mode = "WILDCARD"
         else:
             placed[0].node.inputs["Pattern Mode"].default_value = "Wildcard"
     mesh, color = node("GeometryNodeRealizeInstances", placed), node.attribute(own_tint, "FLOAT_COLOR")
-    if is_points:
-        points = node.store(points, RADIUS, "FLOAT", radius)
-    else:
+    if not is_points:
         place = node.vector("SCALE", node.attribute(_PLACE, "FLOAT_VECTOR"), _reach(node, color))
         mesh = node.store(mesh, _PLACE, "FLOAT_VECTOR", place)
     mesh = node("GeometryNodeRemoveAttribute", node.store(mesh, _TINT, "FLOAT_COLOR", color), named={"Name": own_tint})

@@ -178,7 +178,11 @@ def test_a_dead_worker_is_named_and_an_edit_starts_another(blender):
 
 
 def test_500_edits_and_50_resizes_leave_memory_flat(blender):
-    blender(f"{LIT}scene.render.preview_pixel_size = '8'; scene.irradia.viewport_samples = 1; {TOGGLE}")
+    blender(
+        "bpy.ops.screen.area_split(direction='VERTICAL', factor=0.8)"
+    )  # software drawing is quicker in a narrow view
+    blender("big = max(areas(), key=lambda each: each.width); big.type = 'CONSOLE'")
+    blender(f"{LIT}scene.render.preview_pixel_size = '2'; scene.irradia.viewport_samples = 1; {TOGGLE}")
     settled(blender)
     blender(
         """
@@ -199,7 +203,6 @@ def test_500_edits_and_50_resizes_leave_memory_flat(blender):
         blender.until("count >= limit", 300)
         settled(blender)
         sizes.append([process.memory_info().rss / 1e6 for process in processes])
-    print(sizes)
     assert np.diff(sizes, axis=0).max() < 40
 
 

@@ -10,8 +10,6 @@ import zlib
 from gzip import BadGzipFile
 from pathlib import Path
 
-from zstandard import ZstdError
-
 from ..errors import IrradiaError
 from ..files import replacing
 from ..scene.data import Array
@@ -31,7 +29,7 @@ _SIGNATURES = {
     b"NGSP": "SPZ",
     b"PK\x03\x04": "SOG",
 }
-_DAMAGE = zlib.error, ZstdError, BadGzipFile, zipfile.BadZipFile, json.JSONDecodeError, UnicodeDecodeError
+_DAMAGE = zlib.error, BadGzipFile, zipfile.BadZipFile, json.JSONDecodeError, UnicodeDecodeError
 
 
 def ending_of(path: Path) -> str:

@@ -9,10 +9,9 @@ import gzip
 import math
 import struct
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
-import zstandard
 
 from ..errors import IrradiaError
 from ..scene.data import Array
@@ -27,6 +26,15 @@ _DC_SCALE = 0.15
 # The makers keep 5 bits of degree 1, and 4 of the rest.
 _SH_STEPS = np.array([8] * 3 + [16] * 12, np.float32)[:, None, None]
 _PIECE = 2**24
+
+
+def _zstandard() -> Any:
+    """Blender's own builds have it. A distribution's may not, and all else should still work there."""
+    try:
+        import zstandard
+    except ImportError as error:
+        raise IrradiaError("SPZ version 4 needs the zstandard package, which this Python lacks") from error
+    return zstandard
 
 
 def _widths(version: int, degree: int) -> list[int]:
@@ -60,6 +68,7 @@ def _streams(path: Path) -> tuple[int, int, int, list[Array]]:
             if len(source.read(_PIECE)) == _PIECE:  # reaching the end also tests the checksum
                 raise IrradiaError("it unpacks to more than 16 MB past what its header promises")
             return version, degree, bits, streams
+        zstd = _zstandard()
         file.seek(*struct.unpack("<I", file.read(4)))
         table, streams = [struct.unpack("<QQ", file.read(16)) for width in widths if width], []
         if file.tell() + sum(packed for packed, _ in table) > path.stat().st_size:
@@ -67,7 +76,10 @@ def _streams(path: Path) -> tuple[int, int, int, list[Array]]:
         for (packed, size), width in zip(table, widths, strict=False):
             if size != count * width:
                 raise IrradiaError(f"a stream unpacks to {size:,} bytes, where its header promises {count * width:,}")
-            streams.append(_unpack(zstandard.ZstdDecompressor().stream_reader(file.read(packed)), count, width))
+            try:
+                streams.append(_unpack(zstd.ZstdDecompressor().stream_reader(file.read(packed)), count, width))
+            except zstd.ZstdError as error:
+                raise IrradiaError(f"it is truncated or damaged ({error})") from error
         return version, degree, bits, [*streams, np.zeros((count, 0), np.uint8)][:6]
 
 
@@ -136,8 +148,9 @@ def write(file: IO[bytes], splats: Splats, version: int) -> None:
     if version < 4:
         with gzip.GzipFile("", "wb", 4, file, mtime=0) as packed:
             packed.write(header)
-            packed.writelines(streams)
+            packed.writelines(stream.data for stream in streams)
         return
-    pieces = [zstandard.ZstdCompressor(3, write_checksum=True, threads=-1).compress(stream.data) for stream in streams]
+    compressor = _zstandard().ZstdCompressor(3, write_checksum=True, threads=-1)
+    pieces = [compressor.compress(stream.data) for stream in streams]
     table = [struct.pack("<QQ", len(piece), len(stream)) for piece, stream in zip(pieces, streams, strict=True)]
     file.writelines([header, struct.pack("<I12x", 32), *table, *pieces])

@@ -33,7 +33,7 @@ def _unevenness(records: Records) -> float:
 class Transport:
     def __init__(self, stage: Stage, model: Model, camera: Camera, records: int, seed: int = 0) -> None:
         self._stage, self._model, self.budget, self._seed = stage, model, records, seed
-        self._served = self._covered = camera
+        self.camera = self._served = self._covered = camera
         lens = Lens(camera)
         self.grid = Grid(stage, lens)
         self.beacons = Beacons()

@@ -22,7 +22,7 @@ from .transport import Transport
 COARSE_PIXELS = 320 * 180  # at least; a device that has time for more gets more
 _COARSE_S = 0.03  # what the pixels of a coarse frame may cost
 # For each full-size pass, its samples and the transport's records.
-_FIRST_PASSES = [(1, 2**16), (8, 2**17), (16, 2**19)]
+_FIRST_PASSES = [(1, 2**18), (8, 2**18), (8, 2**19), (16, 2**19)]
 _LATER_PASSES = (32, 2**19)
 # Tokens stand for light only roughly. With each so many samples, paths go one bounce further before they read them.
 _SAMPLES_PER_BOUNCE = 48
@@ -71,10 +71,12 @@ class Viewport:
             points = position * grid.radius_m + position.new_tensor(grid.centre)
             color = steadied(color, points, seen, camera, last, last_view.camera)
         yield self._shown(color, view, 0)
-        yield from patiently(partial(transport.cover, camera, _FIRST_PASSES[0][1]))
         if step > 3:
             color, _ = yield from patiently(partial(self._reduced, transport, view, step // 2))
             yield self._shown(color, view, 0)
+        if transport.camera.key != camera.key:  # cells laid out for another view would stay in the picture's error
+            fresh = partial(Transport, renderer.stage, renderer.model, camera, _FIRST_PASSES[0][1])
+            transport = renderer.transport = yield from patiently(fresh)
         yield from self._refine(transport, view)
 
     def _reduced(self, transport: Transport, view: View, step: int) -> tuple[Tensor, Tensor]:
