@@ -139,7 +139,10 @@ def test_offline_from_a_folder_then_repair_and_a_moved_blender(set_up, target, i
     assert subprocess.run([target.python, "-c", "import mitsuba"]).returncode == 0
 
 
-def test_a_build_that_is_out_of_reach_is_named(set_up):
+@pytest.mark.parametrize("constraint", ["", "torch<3"])
+def test_a_build_that_is_out_of_reach_is_named(set_up, constraint, tmp_path, monkeypatch):
+    (tmp_path / "constraints.txt").write_text(constraint)  # with one, pip words its failure otherwise
+    monkeypatch.setenv("PIP_CONSTRAINT", str(tmp_path / "constraints.txt"))
     with pytest.raises(IrradiaError, match=r"CUDA 12\.6 is out of reach"):
         set_up(build=Build("cu126", "Linux")).wait()
 

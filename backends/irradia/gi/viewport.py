@@ -22,7 +22,7 @@ from .transport import Transport
 COARSE_PIXELS = 320 * 180  # at least; a device that has time for more gets more
 _COARSE_S = 0.03  # what the pixels of a coarse frame may cost
 # For each full-size pass, its samples and the transport's records.
-_FIRST_PASSES = [(1, 2**18), (8, 2**18), (8, 2**19), (16, 2**19)]
+_FIRST_PASSES = [(1, 3 * 2**16), (8, 3 * 2**16), (8, 2**19), (16, 2**19)]
 _LATER_PASSES = (32, 2**19)
 # Tokens stand for light only roughly. With each so many samples, paths go one bounce further before they read them.
 _SAMPLES_PER_BOUNCE = 48

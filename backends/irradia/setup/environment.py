@@ -147,7 +147,7 @@ class Environment:
         try:
             _run(task, command, lines.append)
         except IrradiaError as error:
-            if build.page and not wheels and build.requirement in str(error):
+            if build.page and not wheels and any(line[:5] == "ERROR" and build.requirement in line for line in lines):
                 raise TorchUnreachableError(f"Torch for {build.label} is out of reach at {build.page}.") from error
             if any("connection broken" in line for line in lines):
                 raise IrradiaError("The package index cannot be reached. Check the connection or proxy.") from error
