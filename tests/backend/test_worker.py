@@ -81,7 +81,7 @@ def test_a_cancelled_render_leaves_the_worker_free(start):
 def test_it_ends_with_its_parent(start):
     worker = start()
     centre(worker)
-    worker.process.stdin.close()
+    worker.send(None)  # closes the pipe, as the parent's death would
     assert worker.process.wait(5) == 0
 
 
