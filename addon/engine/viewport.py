@@ -1,7 +1,7 @@
 """A 3D view in Rendered shading. Its callbacks only send changes and draw the latest frame.
 
 Overlays hide behind objects by Blender's own depth pass, which is exact and never lags the camera.
-Before 5.3 Blender discards any depth that an engine writes.
+Blender 4.5 discards any depth that an engine writes, and 5.3 does unless asked to use it instead.
 """
 
 from __future__ import annotations

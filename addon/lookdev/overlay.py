@@ -10,8 +10,8 @@ import bpy
 import gpu
 import numpy as np
 
+from irradia import srgb
 from irradia.lookdev.report import PICTURES
-from irradia.scene.data import Array
 
 from ..drawing import Picture, Rectangle
 from . import pictures
@@ -20,14 +20,10 @@ _BACKDROP, _WHITE = (np.array([[[level, level, level, 1]]], np.float32) for leve
 _MARGIN = 60  # pixels, clear of the view's header and toolbar
 
 
-def _linear(encoded: Array) -> Array:
-    return np.where(encoded > 0.04045, ((encoded + 0.055) / 1.055) ** 2.4, encoded / 12.92).astype(np.float32)
-
-
 class Overlay:
     def __init__(self, folder: Path, space: bpy.types.SpaceView3D) -> None:
         self.space = space.as_pointer()
-        layers = {name: _linear(pictures.read(folder / f"{name}.png")) for name in PICTURES}
+        layers = {name: srgb.to_linear(pictures.read(folder / f"{name}.png")) for name in PICTURES}
         self._layers = {n: (Picture(), pixels) for n, pixels in (layers | {"back": _BACKDROP, "line": _WHITE}).items()}
         self._handle: Any = bpy.types.SpaceView3D.draw_handler_add(self._draw, (), "WINDOW", "POST_PIXEL")
 

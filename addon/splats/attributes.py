@@ -7,8 +7,10 @@ from collections.abc import Iterator
 import bpy
 import numpy as np
 
+from irradia import srgb
 from irradia.scene.data import Array
 from irradia.splats.data import Splats, unit
+from irradia.splats.harmonics import degree_of
 
 IS_NATIVE = bpy.app.version >= (5, 3)
 BASE, COLOR = "radiance:base", "Col"  # the second is a plain point cloud's; Cycles 4.5 reserves "color"
@@ -38,9 +40,7 @@ def put(cloud: bpy.types.PointCloud, name: str, kind: str, values: Array) -> Non
 def _layers(splats: Splats) -> Iterator[tuple[str, str, Array]]:
     yield "position", "FLOAT_VECTOR", splats.positions
     four = np.empty((len(splats), 4), np.float32)
-    colors = splats.colors.clip(0) if splats.is_points else splats.sh[0]
-    if splats.is_points:
-        colors = np.where(colors > 0.04045, ((colors + 0.055) / 1.055) ** 2.4, colors / 12.92)
+    colors = srgb.to_linear(splats.colors.clip(0)) if splats.is_points else splats.sh[0]
     for channel, values in enumerate((*colors.T, splats.opacities)):
         four[:, channel] = values
     if splats.is_points:
@@ -66,12 +66,11 @@ def read(cloud: bpy.types.PointCloud, with_harmonics: bool = True, consume: bool
     count, names = len(cloud.points), cloud.attributes.keys()
     four = get(cloud, BASE if BASE in names else COLOR, np.empty((count, 4), np.float32))
     if BASE not in names:
-        linear = four[:, :3].clip(0)
         radii = get(cloud, RADIUS, np.empty(count, np.float32))
-        colors = np.where(linear > 0.0031308, 1.055 * linear ** (1 / 2.4) - 0.055, linear * 12.92)
+        colors = srgb.from_linear(four[:, :3].clip(0))
         return Splats.of_points(get(cloud, "position", np.empty((count, 3), np.float32)), colors, radii)
     present = next(i for i in range(16) if i == 15 or f"radiance:sh_{i}" not in names) * with_harmonics
-    splats = Splats.empty(count, int((present + 1) ** 0.5) - 1)
+    splats = Splats.empty(count, degree_of(present + 1))
     splats.sh[0], splats.opacities[:] = four[:, :3], four[:, 3].clip(0, 1)
     splats.scales[:], splats.rotations[:] = 0.01, (1, 0, 0, 0)  # in case an artist has deleted either
     layers = {"position": splats.positions, "scale": splats.scales, "rotation": splats.rotations}

@@ -12,6 +12,7 @@ from numpy.lib.recfunctions import structured_to_unstructured
 from ..errors import IrradiaError
 from ..scene.data import Array
 from ..splats.data import Splats, in_chunks, unit
+from ..splats.harmonics import degree_of
 from . import packing
 from .ply_header import Element, Header, header_bytes
 
@@ -46,7 +47,7 @@ def read(path: Path, header: Header) -> Splats:
     vertex.require(*_PACKED)
     if header.is_text or chunk.count * _GROUP < vertex.count or sh.count != vertex.count:
         raise IrradiaError("it is text, or its chunks and harmonics do not match its count of splats")
-    splats = Splats.empty(vertex.count, round((len(rest) / 3 + 1) ** 0.5) - 1)
+    splats = Splats.empty(vertex.count, degree_of(len(rest) // 3 + 1))
     bounds = np.tile(np.array([0, 0, 0, 1, 1, 1], np.float32), (chunk.count, 3))
     bounds[:, : len(names)] = structured_to_unstructured(chunk.rows(path, slice(0, chunk.count))[names], np.float32)
     levels = np.array([-4, *((np.arange(1, 255) + 0.5) / 32 - 4), 4], np.float32)

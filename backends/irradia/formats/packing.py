@@ -14,7 +14,7 @@ from ..splats.data import CHUNK, THREADS, Splats, in_chunks
 
 _OTHERS = np.array([[1, 2, 3], [0, 2, 3], [0, 1, 3], [0, 1, 2]])
 _PLACES = np.array([[3, 0, 1, 2], [0, 3, 1, 2], [0, 1, 3, 2], [0, 1, 2, 3]])
-_SPREAD = sum(((np.arange(2**16, dtype=np.int64) >> bit) & 1) << (3 * bit) for bit in range(16))
+_SPREAD = sum(((np.arange(2**12, dtype=np.int64) >> bit) & 1) << (3 * bit) for bit in range(12))
 
 
 def quantised(shares: Array, most: Any = 255, dtype: Any = np.uint8) -> Array:

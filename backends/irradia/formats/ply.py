@@ -12,7 +12,8 @@ from numpy.lib.recfunctions import structured_to_unstructured
 
 from ..errors import IrradiaError
 from ..scene.data import Array
-from ..splats.data import CHUNK, Splats, check_count, in_chunks, unit
+from ..splats.data import CHUNK, Splats, in_chunks, unit
+from ..splats.harmonics import degree_of
 from .packing import higher_harmonics, log_scales, quantised, set_higher_harmonics, stream
 from .ply_header import Header, header_bytes
 
@@ -38,8 +39,7 @@ def read(path: Path, header: Header) -> Splats:
     vertex.require(*_POSITION, *([] if is_points else ["opacity", *_SCALE[:2], *_ROTATION]))
     rgb = next((names for names in (_RGB, ["r", "g", "b"], [f"diffuse_{c}" for c in _RGB]) if names[0] in index), [])
     vertex.require(*(_DC if "f_dc_0" in index or not (rgb or is_points) else rgb))
-    check_count(vertex.count)
-    splats = Splats.empty(vertex.count, round((len(rest) / 3 + 1) ** 0.5) - 1)
+    splats = Splats.empty(vertex.count, degree_of(len(rest) // 3 + 1))
 
     def decode(part: Splats, values: Array) -> None:
         def columns(names: list[str]) -> Array:

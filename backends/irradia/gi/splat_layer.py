@@ -7,6 +7,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from .. import srgb
 from ..raster.projection import Gaussians
 from ..raster.render import render
 from ..scene.data import Array, SplatModel, View
@@ -30,7 +31,6 @@ class SplatLayer:
         layer = render(self.placed, replace(view.camera, window=window), (width, height), limit=depth_m[..., 0])
         # Splats are trained to blend in sRGB, so they become linear only as a whole.
         alpha = layer.alpha[..., None]
-        encoded = layer.color / alpha.clamp(min=1e-6)
-        linear = torch.where(encoded > 0.04045, ((encoded + 0.055) / 1.055) ** 2.4, encoded / 12.92)
+        linear = srgb.to_linear(layer.color / alpha.clamp(min=1e-6), torch.where)
         color.lerp_(torch.cat([linear * view.exposure, torch.ones_like(alpha)], dim=2), alpha)
         depth_m.copy_(torch.where(alpha > 0.5, layer.depth[..., None] / alpha, depth_m))

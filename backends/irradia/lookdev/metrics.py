@@ -12,6 +12,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from .. import srgb
 from ..scene.data import Array
 
 PIXELS_PER_DEGREE = 67.0206  # the paper's: a 0.7 m wide 4K monitor, seen from 0.7 m
@@ -47,8 +48,7 @@ def _distance(a: Array, b: Array) -> Array:
 
 def _perceived(picture: Array) -> tuple[Array, Array]:
     """The colours that the eye resolves, and the strength of edges and of points."""
-    picture = picture.astype(np.float32)
-    linear = np.where(picture > 0.04045, ((picture + 0.055) / 1.055) ** 2.4, picture / 12.92)
+    linear = srgb.to_linear(picture.astype(np.float32))
     to_opponent = _OPPONENT @ _XYZ
     opponent = linear @ to_opponent.T
     radius = math.ceil(3 * math.sqrt(0.04 / (2 * math.pi**2)) * PIXELS_PER_DEGREE)

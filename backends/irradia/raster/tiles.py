@@ -22,10 +22,10 @@ class Lists:
     tiles: Tensor  # [tiles in use, 4] int32: the tile, and where its list starts and ends
 
 
-def rows_of(tensor: Tensor, kind: type = Int32) -> Int32:
+def _table(tensor: Tensor) -> Int32:
     """A flat table. Dr.Jit compiles an array of one differently, so it is padded."""
     flat = tensor.reshape(-1)
-    return kind(flat if len(flat) > 1 else torch.cat([flat, flat.new_zeros(4)]))
+    return Int32(flat if len(flat) > 1 else torch.cat([flat, flat.new_zeros(4)]))
 
 
 class Tiling:
@@ -61,15 +61,15 @@ class Tiling:
         """`is_open` [tiles] int32 is 0 for those that need no more splats."""
         areas = self._areas[batch]
         owner, pair = torch.repeat_interleave(areas), dr.arange(UInt32, max(int(areas.sum()), 2))
-        own = dr.gather(Int32, rows_of(owner), pair)
-        splat = dr.gather(Int32, rows_of(self._order[batch]), own)
-        within = Int32(pair) - dr.gather(Int32, rows_of((areas.cumsum(0) - areas).int()), own)
+        own = dr.gather(Int32, _table(owner), pair)
+        splat = dr.gather(Int32, _table(self._order[batch]), own)
+        within = Int32(pair) - dr.gather(Int32, _table((areas.cumsum(0) - areas).int()), own)
         left, across, bottom = (dr.gather(Int32, edge, splat) for edge in self._box)
         line = Int32((Float(within) + 0.5) / Float(across))  # integer division does not vectorise
         column, row = left + within - line * across, bottom + line
         tile = row * uniform(self.columns, Int32) + column
         is_real = pair < uniform(len(owner), UInt32)
-        is_wanted = dr.gather(Int32, rows_of(is_open), tile, is_real) != 0
+        is_wanted = dr.gather(Int32, _table(is_open), tile, is_real) != 0
         tile = dr.select(is_wanted & self._touches(splat, column, row), tile, uniform(self.count, Int32))
         dr.eval(tile, splat)
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..errors import IrradiaError
 from ..scene.data import Array
-from .harmonics import C0
+from .harmonics import C0, degree_of
 
 MAX_SPLATS = 100_000_000
 THREADS = min(os.cpu_count() or 1, 8)
@@ -54,7 +54,7 @@ class Splats:
 
     @property
     def degree(self) -> int:
-        return round(len(self.sh) ** 0.5) - 1
+        return degree_of(len(self.sh))
 
     @property
     def colors(self) -> Array:

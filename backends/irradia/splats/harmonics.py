@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,11 @@ import numpy as np
 from ..scene.data import Array
 
 C0 = 0.28209479177387814
+
+
+def degree_of(count: int) -> int:
+    """The highest that so many coefficients, the constant one included, hold whole."""
+    return math.isqrt(count) - 1
 
 
 def basis(x: Any, y: Any, z: Any) -> list[Any]:
