@@ -12,6 +12,7 @@ from .engine import viewport, worker
 from .engine.engine import IrradiaEngine
 from .export import differences
 from .lookdev import job, overlay
+from .reconstruct import run
 from .splats.objects import upgrade
 from .ui import CLASSES, splat_files
 from .ui.panels import borrowed_panels
@@ -23,6 +24,7 @@ _register, _unregister = bpy.utils.register_classes_factory((*CLASSES, IrradiaEn
 @bpy.app.handlers.persistent
 def _forget_file(*_: object) -> None:
     job.cancel()
+    run.cancel()
     overlay.hide()
     differences.forget()
 

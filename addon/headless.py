@@ -56,8 +56,8 @@ def prepare(job: dict[str, Any]) -> bpy.types.Scene:
 
 
 def render(job: dict[str, Any]) -> None:
-    from irradia.blender import say
     from irradia.files import replacing
+    from irradia.messages import say
     from irradia_addon.engine import final, worker
     from irradia_addon.export import differences
     from irradia_addon.lookdev.pictures import render_to
@@ -80,7 +80,7 @@ def render(job: dict[str, Any]) -> None:
 
 
 def compare(job: dict[str, Any]) -> None:
-    from irradia.blender import say
+    from irradia.messages import say
     from irradia_addon.lookdev import comparison
 
     name, layer = job.get("within") or (bpy.context.scene.name, bpy.context.view_layer.name)
@@ -98,8 +98,8 @@ def compare(job: dict[str, Any]) -> None:
 def main(backend: str, job_file: str) -> None:
     end_with_parent()
     load_package("irradia", Path(backend))
-    from irradia.blender import say
     from irradia.errors import IrradiaError, explain
+    from irradia.messages import say
 
     job = json.loads(Path(job_file).read_bytes())
     try:

@@ -39,14 +39,10 @@ def _new_cloud(name: str, count: int) -> bpy.types.PointCloud:
     return cloud
 
 
-def create(name: str, splats: Splats, up: str = "-Y") -> bpy.types.Object:
-    """In the active collection, selected. The points keep the file's axes, and the object's rotation rights them."""
+def new_object(name: str, splats: Splats, up: str = "-Y") -> bpy.types.Object:
+    """Unlinked; it needs Object Mode. The points keep the file's axes, and the object's rotation rights them."""
     if not len(splats):
         raise IrradiaError(f"{name} holds no valid splats.")
-    if bpy.context.mode != "OBJECT":
-        bpy.ops.object.mode_set(mode="OBJECT")
-    for other in bpy.context.selected_objects:
-        other.select_set(False)
     cloud = _new_cloud(name, len(splats))
     attributes.fill(cloud, splats)
     obj = bpy.data.objects.new(name, cloud)
@@ -57,9 +53,22 @@ def create(name: str, splats: Splats, up: str = "-Y") -> bpy.types.Object:
         modifier = obj.modifiers.new("Show splats", "NODES")
         modifier.node_group = display.node_group(splats.is_points)
         modifier.show_in_editmode = modifier.use_pin_to_last = True
-    bpy.context.collection.objects.link(obj)
+    return obj
+
+
+def select_only(obj: bpy.types.Object) -> None:
+    for other in bpy.context.selected_objects:
+        other.select_set(False)
     obj.select_set(True)
     bpy.context.view_layer.objects.active = obj
+
+
+def create(name: str, splats: Splats, up: str = "-Y") -> bpy.types.Object:
+    """In the active collection, selected."""
+    if bpy.context.mode != "OBJECT":
+        bpy.ops.object.mode_set(mode="OBJECT")
+    bpy.context.collection.objects.link(obj := new_object(name, splats, up))
+    select_only(obj)
     return obj
 
 

@@ -2,6 +2,8 @@
 
 import bpy
 
+from irradia.reconstruct.job import DEFAULT_SIZE, LIMITS
+
 from .common import redraw
 
 
@@ -24,6 +26,22 @@ class SceneSettings(bpy.types.PropertyGroup):
     )
     compare_samples: bpy.props.IntProperty(  # type: ignore[valid-type]
         name="Cycles Samples", description="For a comparison's reference", default=256, min=8, max=65536
+    )
+    splat_budget: bpy.props.IntProperty(  # type: ignore[valid-type]
+        name="Budget",
+        description="How many splats to make. With 0, it follows the number and size of the photos",
+        min=0,
+        max=LIMITS["budget"][1],
+        soft_max=3_000_000,
+        step=10_000,
+    )
+    photo_size: bpy.props.IntProperty(  # type: ignore[valid-type]
+        name="Photo Size",
+        description="Larger photos are shrunk to this longer side",
+        default=DEFAULT_SIZE,
+        min=LIMITS["max_size"][0],
+        max=LIMITS["max_size"][1],
+        subtype="PIXEL",
     )
     former_engine: bpy.props.StringProperty(  # type: ignore[valid-type]
         description="The engine to go back to when the viewport is turned off", options={"HIDDEN"}

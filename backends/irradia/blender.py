@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import sys
 import tempfile
@@ -12,9 +11,8 @@ from typing import Any
 
 from . import processes
 from .errors import IrradiaError
+from .messages import Listener
 
-# Marks a line of a script's output as its own, among all that Blender prints.
-MESSAGE_PREFIX = "irradia-message "
 BACKEND = Path(__file__).parent
 
 
@@ -37,25 +35,8 @@ def run_script(
     profile.mkdir(parents=True, exist_ok=True)
     environment = {name: value for name, value in os.environ.items() if not name.startswith("BLENDER_USER_")}
     environment |= {"BLENDER_USER_RESOURCES": str(profile)} | (variables or {})
-    failure = last_line = ""
-
-    def read(line: str) -> None:
-        nonlocal failure, last_line
-        _, prefix, message = line.partition(MESSAGE_PREFIX)
-        if not prefix:
-            last_line = line if "Error" in line or "Error" not in last_line else last_line
-            return
-        kind, value = json.loads(message)
-        failure = value if kind == "error" else failure
-        listen(kind, value)
-
+    listener = Listener(listen)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:  # a killed Blender leaves its own
-        status = processes.run(command, read, check_cancel, environment | {"TMPDIR": scratch})
-    if failure or status:
-        raise IrradiaError(failure or f"Blender stopped with status {status}: {last_line}")
-
-
-def say(kind: str, value: Any) -> None:
-    """For the script: sends a message to whoever started it."""
-    sys.stdout.write(f"{MESSAGE_PREFIX}{json.dumps([kind, value])}\n")
-    sys.stdout.flush()
+        status = processes.run(command, listener.read, check_cancel, environment | {"TMPDIR": scratch})
+    if listener.failure or status:
+        raise IrradiaError(listener.failure or f"Blender stopped with status {status}: {listener.last_line}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import dataclasses
 import importlib.util
 import json
 import os
@@ -39,6 +40,34 @@ def _samples(text: str) -> int:
     return int(text)
 
 
+def _add_reconstruct(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "inputs",
+        type=Path,
+        nargs="+",
+        metavar="INPUT",
+        help="photos, videos, folders, a COLMAP model or transforms.json",
+    )
+    add("-o", "--output", type=Path, required=True, metavar="OUT.ply", help="or any other splat format")
+    add("--mode", choices=["auto", "photos"], default="auto")
+    add("--geometry", choices=["auto", "builtin"], default="auto")
+    add(
+        "--quality",
+        type=str.lower,
+        choices=["draft", "standard", "high"],
+        help="draft has no refinement; default: standard",
+    )
+    add("--budget", type=int, metavar="N", help="how many splats; by default it follows the photos' number and size")
+    add("--max-size", type=int, metavar="PX", help="the longer side at which photos are used; default: 1600")
+    add("--frames", type=_frames, metavar="A..B", help="the part of each video to use, from frame 1")
+    add("--steps", type=int, metavar="N", help="of refinement in all. It goes on from an earlier run with fewer")
+    add("--holdout", type=int, metavar="K", help="leave every Kth photo out, and report PSNR and SSIM on those")
+    add("--colmap", type=Path, metavar="DIR", help="also write the cameras and points")
+    add("--report", type=Path, metavar="FILE", help="also write a JSON report")
+    add("--work", type=Path, metavar="DIR", help="keep the stages here, in place of the cache")
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="irradia", description="Neural global illumination for Blender.")
     parser.add_argument("--version", action="version", version=__version__)
@@ -52,6 +81,7 @@ def _parser() -> argparse.ArgumentParser:
     convert.add_argument("output", type=Path, metavar="OUT", help="likewise")
     convert.add_argument("--spz-version", type=int, choices=[2, 3, 4], default=4)
     convert.add_argument("--ascii", action="store_true", help="write a .ply as text")
+    _add_reconstruct(reconstruct := commands.add_parser("reconstruct", help="make splats from photos or a video"))
     doctor = commands.add_parser("doctor", help="name the device and versions in use, and what to do about problems")
     for each, name, text in ((render, "OUT", "a .png or .exr file"), (compare, "DIR", "a folder for the report")):
         each.add_argument("scene", type=Path, metavar="SCENE.blend")
@@ -66,7 +96,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     compare.add_argument("--samples", type=_samples, metavar="N", help="of the Cycles reference; default: the scene's")
     doctor.add_argument("--python", default=_worker_python(), metavar="EXE", help="the worker's Python to examine")
-    for each in (render, compare, doctor):
+    for each in (render, compare, reconstruct, doctor):
         each.add_argument("--device", choices=["auto", "cuda", "cpu"], default="auto")
     return parser
 
@@ -76,7 +106,7 @@ def _worker_python() -> str:
 
 
 def _show(kind: str, value: Any) -> None:
-    if sys.stderr.isatty():
+    if sys.stderr.isatty() and kind != "preview":
         print("\r\033[K" + (value[1] if kind == "progress" else ""), end="", file=sys.stderr, flush=True)
     if kind == "warning":
         print(f"warning: {value}", file=sys.stderr)
@@ -120,6 +150,21 @@ def _convert(options: argparse.Namespace) -> None:
     _show("result", f"{options.output}: {len(splats):,} {'points' if splats.is_points else 'splats'}")
 
 
+def _reconstruct(options: argparse.Namespace) -> None:
+    from .reconstruct import Job, reconstruct
+
+    given = {field.name: getattr(options, field.name) for field in dataclasses.fields(Job)}
+    job = Job(**{name: value for name, value in given.items() if value is not None})
+    report = reconstruct(job, _show, device=options.device, online=not os.getenv("IRRADIA_OFFLINE")).report
+    if report["blurred"]:
+        _show("warning", f"these are blurred, and gave only their cameras: {', '.join(report['blurred'])}")
+    text = f"{options.output}: {report['splats']:,} splats, with {report['placed']} of {report['images']} photos placed"
+    _show(
+        "result",
+        text + (f"; held out: PSNR {report['psnr']:.2f} dB, SSIM {report['ssim']:.3f}" if "psnr" in report else ""),
+    )
+
+
 def _doctor(options: argparse.Namespace) -> None:
     from .setup.doctor import diagnose
 
@@ -133,7 +178,7 @@ def main() -> None:
     options = _parser().parse_args()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        {"doctor": _doctor, "convert": _convert}.get(options.command, _in_blender)(options)
+        {"doctor": _doctor, "convert": _convert, "reconstruct": _reconstruct}.get(options.command, _in_blender)(options)
     except (IrradiaError, OSError) as error:
         sys.exit(f"irradia: {error}")
     except MemoryError:

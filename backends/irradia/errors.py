@@ -1,5 +1,6 @@
 """The errors that are meant for the user."""
 
+import re
 import traceback
 
 
@@ -16,4 +17,6 @@ def explain(error: Exception) -> str:
     if isinstance(error, IrradiaError | OSError):
         return str(error)
     traceback.print_exc()
+    if isinstance(error, MemoryError) or re.search("out of memory|allocate memory", str(error), re.IGNORECASE):
+        return "The worker ran out of memory. Close other programs, or lighten the scene."
     return f"Irradia failed with {type(error).__name__}: {error}"

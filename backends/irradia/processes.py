@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import os
 import subprocess
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from queue import Empty, SimpleQueue
 
 NO_WINDOW = getattr(subprocess, "CREATE_NO_WINDOW", 0)
+_BELOW_NORMAL = getattr(subprocess, "BELOW_NORMAL_PRIORITY_CLASS", 0)
 
 
 def run(
@@ -15,10 +18,12 @@ def run(
     listen: Callable[[str], None],
     check_cancel: Callable[[], None],
     environment: dict[str, str] | None = None,
+    is_patient: bool = False,
 ) -> int:
     """Hands each printed line to `listen`, and returns the exit status. If either callback raises, the program dies.
 
-    Its standard input is a pipe that closes when this process ends, however it does.
+    Its standard input is a pipe that closes when this process ends, however it does. A patient program gives way
+    to others that want the processor.
     """
     lines: SimpleQueue[str | None] = SimpleQueue()
     process = subprocess.Popen(
@@ -29,8 +34,11 @@ def run(
         env=environment,
         encoding="utf-8",
         errors="replace",
-        creationflags=NO_WINDOW,
+        creationflags=NO_WINDOW | _BELOW_NORMAL * is_patient,
     )
+    if is_patient and hasattr(os, "setpriority"):
+        with suppress(OSError):
+            os.setpriority(os.PRIO_PROCESS, process.pid, 10)
     assert process.stdin
 
     def read() -> None:

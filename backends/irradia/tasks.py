@@ -1,13 +1,24 @@
-"""Long work on a thread, so that an interface can show its progress and cancel it."""
+"""Work on threads: spread over the cores, or in the background where an interface can follow and cancel it."""
 
 from __future__ import annotations
 
+import os
 import threading
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
 
 from .errors import Cancelled, IrradiaError, explain
 from .scene.data import Progress
+
+THREADS = min(os.cpu_count() or 1, 8)
+T = TypeVar("T")
+
+
+def in_parallel(work: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
+    """On all cores, with the results in order."""
+    with ThreadPoolExecutor(THREADS) as pool:
+        yield from pool.map(work, items)
 
 
 class Task:

@@ -10,7 +10,8 @@ from typing import IO, Any
 import numpy as np
 
 from ..scene.data import Array
-from ..splats.data import CHUNK, THREADS, Splats, in_chunks
+from ..splats.data import CHUNK, Splats, in_chunks
+from ..tasks import THREADS
 
 _OTHERS = np.array([[1, 2, 3], [0, 2, 3], [0, 1, 3], [0, 1, 2]])
 _PLACES = np.array([[3, 0, 1, 2], [0, 3, 1, 2], [0, 1, 3, 2], [0, 1, 2, 3]])

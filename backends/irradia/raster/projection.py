@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import pi
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
+from torch.nn.functional import normalize, pad
 
 from ..gi.arrays import DEVICE, Float, Vec3, dr, inverted, transform, uniform, unit
 from ..gi.fused import Row, pixelwise
@@ -37,6 +38,15 @@ class Gaussians:
     def of(splats: Splats) -> Gaussians:
         arrays = splats.positions, splats.scales, splats.rotations, splats.opacities, splats.sh.transpose(1, 0, 2)
         return Gaussians(*(torch.from_numpy(array).to(DEVICE).contiguous() for array in arrays))
+
+    @staticmethod
+    def joined(parts: Sequence[Gaussians]) -> Gaussians:
+        return Gaussians(*map(torch.cat, zip(*(vars(part).values() for part in parts), strict=True)))
+
+    def splats(self) -> Splats:
+        tensors = self.positions, self.scales, normalize(self.rotations), self.opacities, self.sh.transpose(0, 1)
+        positions, scales, rotations, opacities, sh = (each.detach().contiguous().cpu().numpy() for each in tensors)
+        return Splats(positions, scales, rotations, opacities, sh)
 
 
 def _axes(scale: Row, rotation: Row) -> list[Vec3]:

@@ -15,7 +15,7 @@ from ..processes import NO_WINDOW
 TORCH = "2.13.0"
 # The oldest drivers for Dr.Jit, and for CUDA 13. CUDA 12.6 has kernels for capabilities 5.0 to 9.0, and 13.0 from 7.5.
 _OLDEST_DRIVER, _CUDA_13_DRIVER = 535, 580
-_OTHERS_MB = 170  # Mitsuba, SciPy, LLVM and the rest
+_OTHERS_MB = 310  # Mitsuba, SciPy, COLMAP, OpenCV, FFmpeg, LLVM and the rest
 _SYSTEMS = {("Linux", "x86_64"), ("Linux", "aarch64"), ("Windows", "AMD64"), ("Darwin", "arm64")}
 _TORCH_MB = {"cpu": 190, "cu126": 3400, "cu130": 2700}
 

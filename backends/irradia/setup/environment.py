@@ -9,10 +9,9 @@ from __future__ import annotations
 import json
 import os
 import shutil
-import sqlite3
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from importlib import metadata
 from pathlib import Path
 from typing import Any, Literal
@@ -21,7 +20,7 @@ from urllib.request import url2pathname
 
 from .. import processes
 from ..errors import IrradiaError
-from ..files import write_atomically
+from ..files import InUseError, locked, write_atomically
 from ..tasks import Task
 from ..worker.client import worker_command
 from .builds import Build
@@ -109,14 +108,11 @@ class Environment:
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
-        """SQLite's lock works on every system, and dies with its process."""
-        self.folder.parent.mkdir(parents=True, exist_ok=True)
-        with closing(sqlite3.connect(self.folder.with_suffix(".lock"), timeout=0)) as lock:
-            try:
-                lock.execute("BEGIN EXCLUSIVE")
-            except sqlite3.OperationalError:
-                raise IrradiaError("Another Blender is setting Irradia up. Wait for it to finish.") from None
-            yield
+        try:
+            with locked(self.folder.with_suffix(".lock")):
+                yield
+        except InUseError:
+            raise IrradiaError("Another Blender is setting Irradia up. Wait for it to finish.") from None
 
     def _link(self, task: Task) -> None:
         """Makes the venv, or points it at this Python."""

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,10 +10,10 @@ import numpy as np
 
 from ..errors import IrradiaError
 from ..scene.data import Array
+from ..tasks import in_parallel
 from .harmonics import C0, degree_of
 
 MAX_SPLATS = 100_000_000
-THREADS = min(os.cpu_count() or 1, 8)
 CHUNK = 2**12  # splats whose temporaries stay in the cache
 _PER_SPLAT = ("positions", "scales", "rotations", "opacities")
 
@@ -27,8 +25,7 @@ def in_chunks(work: Callable[[slice], Any], count: int, size: int = CHUNK) -> li
         with np.errstate(all="ignore"):
             return work(slice(start, min(start + size, count)))
 
-    with ThreadPoolExecutor(THREADS) as pool:
-        return list(pool.map(quietly, range(0, count, size)))
+    return list(in_parallel(quietly, range(0, count, size)))
 
 
 @dataclass(eq=False)

@@ -4,11 +4,18 @@ Only the package itself is made importable. Its neighbours may be built for Blen
 """
 
 import importlib.util
+import os
 import sys
 from pathlib import Path
 
 NEEDS = {"numpy": "numpy", "torch": "torch", "mitsuba": "mitsuba", "scipy": "scipy", "safetensors": "safetensors"}
 NEEDS |= {"platformdirs": "platformdirs", "rattler": "py-rattler"}
+MAIN = "worker.llvm" if "--llvm" in sys.argv else "worker.server"
+if "--reconstruct" in sys.argv:
+    MAIN = "reconstruct.process"
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's idle threads would spin on the kernels' cores
+    NEEDS |= {"av": "av", "cv2": "opencv-python-headless", "PIL": "pillow", "pillow_heif": "pillow-heif"}
+    NEEDS |= {"pycolmap": "pycolmap", "pywt": "pywavelets", "zstandard": "zstandard"}
 
 if sys.version_info < (3, 11):  # noqa: UP036
     sys.exit(f"{sys.executable} is too old: Irradia needs Python 3.11 or later.")
@@ -19,4 +26,4 @@ spec = importlib.util.spec_from_file_location("irradia", Path(__file__).resolve(
 assert spec and spec.loader
 sys.modules["irradia"] = importlib.util.module_from_spec(spec)
 spec.loader.exec_module(sys.modules["irradia"])
-importlib.import_module("irradia.worker.llvm" if "--llvm" in sys.argv else "irradia.worker.server").main()
+importlib.import_module(f"irradia.{MAIN}").main()

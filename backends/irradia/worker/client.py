@@ -33,6 +33,10 @@ def worker_command(python: str | Path) -> list[str]:
     return [str(python), "-I", str(Path(__file__).with_name("__main__.py"))]
 
 
+def worker_environment(device: str) -> dict[str, str]:
+    return _TUNING | dict(os.environ) | {"IRRADIA_DEVICE": device}
+
+
 class Worker:
     """One worker process. After an error it is no longer `alive`; start another."""
 
@@ -52,7 +56,7 @@ class Worker:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 pipesize=2**20,
-                env=_TUNING | dict(os.environ) | {"IRRADIA_DEVICE": device},
+                env=worker_environment(device),
                 creationflags=NO_WINDOW,
             )
         except OSError as error:

@@ -7,6 +7,7 @@ import os
 import shutil
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 from platformdirs import user_cache_path
@@ -62,6 +63,18 @@ def fetch(prefix: Path | None = None) -> Path:
     if not library:
         raise IrradiaError(f"{prefix} holds no LLVM library. Delete that folder and render again.")
     return library
+
+
+def ensure(is_online: bool, announce: Callable[[str], None]) -> None:
+    if find():
+        return
+    if not is_online:
+        raise IrradiaError(
+            "Irradia needs to download LLVM once. Turn on Allow Online Access under Preferences > System, "
+            "or install LLVM 19 or 20."
+        )
+    announce(f"Downloading LLVM ({DOWNLOAD_MB} MB, once)")
+    fetch()
 
 
 def main() -> None:

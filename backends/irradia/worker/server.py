@@ -11,7 +11,7 @@ from collections.abc import Callable
 from queue import SimpleQueue
 from typing import Any
 
-from ..errors import IrradiaError
+from ..errors import explain
 from ..files import WEIGHTS
 from ..scene.data import Progress
 from . import llvm
@@ -31,17 +31,6 @@ def _listen(inbox: SimpleQueue[Any], receiver: Receiver, listeners: list[Callabl
         os._exit(1)
 
 
-def _explain(error: Exception) -> str:
-    if isinstance(error, IrradiaError):
-        return str(error)
-    traceback.print_exc()
-    if isinstance(error, MemoryError) or any(
-        sign in str(error).lower() for sign in ("out of memory", "allocate memory")
-    ):
-        return "The worker ran out of memory. Close other programs, or lighten the scene."
-    return f"The worker failed with {type(error).__name__}: {error}"
-
-
 def main() -> None:
     # The protocol takes both pipes for itself. Whatever libraries print goes to the error stream.
     sender, receiver = Sender(os.fdopen(os.dup(1), "wb")), Receiver(os.fdopen(os.dup(0), "rb"))
@@ -52,14 +41,7 @@ def main() -> None:
     listeners: list[Callable[[], None]] = []
     threading.Thread(target=_listen, args=(inbox, receiver, listeners), daemon=True).start()
     try:
-        if not llvm.find():
-            if "--offline" in sys.argv:
-                raise IrradiaError(
-                    "Irradia needs to download LLVM once. Turn on Allow Online Access under Preferences > System, "
-                    "or install LLVM 19 or 20."
-                )
-            sender.send(Progress(0.0, f"Downloading LLVM ({llvm.DOWNLOAD_MB} MB, once)"))
-            llvm.fetch()
+        llvm.ensure("--offline" not in sys.argv, lambda text: sender.send(Progress(0.0, text)))
         from ..gi import interrupt
         from ..gi.arrays import DEVICE_NAME, VERSIONS
         from ..gi.channels import Channels
@@ -76,5 +58,5 @@ def main() -> None:
                 sender.send(reply)
     except Exception as error:
         # A failed kernel can leave the device in any state, so the next render gets a new worker.
-        sender.send(Failed(_explain(error)))
+        sender.send(Failed(explain(error)))
         os._exit(1)

@@ -44,7 +44,7 @@ def _pattern(random: Generator) -> Array:
 
 def _projected(channels: list[Array], per_metre: float) -> Expr:
     """Projected askew through the world, so that it needs no UVs and marks every face."""
-    pixels = np.dstack([*(channels * 3)[:3], np.ones((_SIDE, _SIDE))])
+    pixels = np.dstack([*(channels * 3)[:3], np.ones(channels[0].shape)])
     u, v = (dot(read(Input.POSITION), (np.array(axis) * per_metre).tolist()) for axis in ((1, 0.6, 0), (0, -0.5, 1)))
     return texture(Image((pixels * 255).astype(np.uint8)), combine(u, v, 0))
 
@@ -69,6 +69,20 @@ def opaque(random: Generator, pale: bool = False) -> Material:
     level = 0.0 if random.random() < 0.25 else 0.5
     ior = 1.5 if random.random() < 0.93 else log_uniform(random, 2, 10)
     return compile_shader(principled(base, roughness, metallic, ior=ior, specular_level=level, normal=normal))
+
+
+def patterned(random: Generator, pale: bool = False) -> Material:
+    """Mostly with detail at every scale, as real surfaces have: overlapping patches of colour, and grain."""
+    if random.random() < 0.25:
+        return opaque(random, pale)
+    side, base = 4 * _SIDE, np.array(color(random, 0.3 if pale else 0.1))
+    pixels, variety = np.tile(base, (side, side, 1)), random.random() ** 2
+    for size in np.sort(2.5 / random.uniform(0.015, 1, int(log_uniform(random, 30, 4000))) ** 0.9)[::-1]:
+        (x, y), (wide, high) = random.integers(side, size=2), (size * random.uniform(0.4, 2, 2)).astype(int) + 1
+        pixels[y : y + high, x : x + wide] = (base + variety * (color(random) - base)) * random.uniform(0.6, 1.2)
+    pixels *= 1 + random.uniform(0.1, 1.3) * (_noise(random, (side, side))[..., None] - 0.5)
+    channels = list(np.moveaxis(pixels.clip(0, 0.95), 2, 0))
+    return compile_shader(principled(_projected(channels, log_uniform(random, 0.15, 0.7)), random.uniform(0.3, 1)))
 
 
 def glass(random: Generator) -> Material:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -29,14 +29,15 @@ def looking(eye: Triple, target: Triple) -> Array:
 class _Set:
     """A scene under construction."""
 
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int, opaque: Callable[..., Material]) -> None:
+        self.opaque = opaque
         self.random = random = np.random.default_rng(seed)
         self.materials: list[Material] = []
         self.models: list[Model] = []
         self.lamps: list[Lamp] = []
         self.box, self.tube, self.sheet = shapes.box(), shapes.tube(), shapes.sheet()
         self.props = [self.box, shapes.ball(), shapes.ball(0.3), shapes.vase(random), shapes.vase(random)]
-        self.palette = [self.use(looks.opaque(random)) for _ in range(10)]
+        self.palette = [self.use(self.opaque(random)) for _ in range(10)]
         self.glass, self.clear = self.use(looks.glass(random)), self.use(looks.see_through(random))
 
     def use(self, material: Material) -> int:
@@ -141,14 +142,14 @@ class _Set:
             self.add(self.box, look, piece(x, z, wide, high, random.uniform(0.02, 0.4), thick / 2))
 
     def building(self, centre: Triple, size: Array, windows: Sequence[int], sides: int = 4, roof: bool = True) -> None:
-        paint = self.use(looks.opaque(self.random, pale=self.chance(0.8)))
+        paint = self.use(self.opaque(self.random, pale=self.chance(0.8)))
         for side in range(sides):
             length, reach = size[side % 2], size[1 - side % 2] / 2
             frame = placement(centre, euler=(0, 0, side * np.pi / 2)) @ placement((0, -reach, 0))
             self.wall(frame, length, size[2], paint, windows[side])
         if roof:
             lid = placement(np.add(centre, (0, 0, size[2] + 0.05)), (size[0] + 0.8, size[1] + 0.8, 0.1))
-            self.add(self.box, self.use(looks.opaque(self.random, pale=True)), lid)
+            self.add(self.box, self.use(self.opaque(self.random, pale=True)), lid)
 
     def lamp(self, position: Array, watts: float) -> None:
         random = self.random
@@ -182,11 +183,11 @@ class _Set:
         )
 
 
-def generate(seed: int) -> tuple[Scene, Camera]:
-    """A scene, and a camera with a square window."""
-    built = _Set(seed)
+def generate(seed: int, opaque: Callable[..., Material] = looks.opaque) -> tuple[Scene, Camera]:
+    """A scene, and a camera with a square window. `opaque` makes most of its materials."""
+    built = _Set(seed, opaque)
     random, kind = built.random, built.random.random()
-    built.add(built.sheet, built.use(looks.opaque(random, pale=built.chance(0.4))), placement((0, 0, 0), (200, 200, 1)))
+    built.add(built.sheet, built.use(opaque(random, pale=built.chance(0.4))), placement((0, 0, 0), (200, 200, 1)))
     daylight = built.chance(0.6) or 0.65 < kind < 0.85
     if kind < 0.65:
         size = random.uniform((3, 3, 2.4), (9, 9, 4.5))

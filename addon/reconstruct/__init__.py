@@ -1,0 +1,1 @@
+"""Runs reconstructions, and puts their results in the scene."""

@@ -1,0 +1,104 @@
+"""A reconstruction in the scene: a collection in which the splats and the cameras hang from one empty."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Any
+
+import bpy
+import numpy as np
+from mathutils import Matrix, Vector
+
+from irradia import formats
+from irradia.reconstruct import Job, Result
+from irradia.reconstruct.pinhole import Pinhole
+from irradia.scene.data import Array, digest
+
+from ..splats import attributes, objects
+
+RECORD = "irradia_reconstruction"  # a custom property of the empty: JSON of how it was made
+PREVIEW = "irradia_preview"  # a custom property that marks the stand-in
+
+
+def root_of(obj: bpy.types.Object | None) -> bpy.types.Object | None:
+    while obj and RECORD not in obj:
+        obj = obj.parent
+    return obj
+
+
+def record_of(root: bpy.types.Object) -> dict[str, Any]:
+    return dict(json.loads(root[RECORD]))
+
+
+def remove_preview() -> None:
+    stale = [obj for obj in bpy.data.objects if PREVIEW in obj and obj.mode == "OBJECT" and obj.is_editable]
+    bpy.data.batch_remove([*stale, *(obj.data for obj in stale if obj.data.users == 1)])
+
+
+def _splats(name: str, file: Path, world_from_model: Any) -> bpy.types.Object:
+    obj = objects.new_object(name, formats.read(file)[0])
+    obj.matrix_basis = Matrix(world_from_model)
+    return obj
+
+
+def show_preview(scene: bpy.types.Scene, file: Path, world_from_model: Any) -> None:
+    remove_preview()
+    obj = _splats("Preview", file, world_from_model)
+    obj[PREVIEW] = obj.hide_select = obj.hide_render = True
+    scene.collection.objects.link(obj)
+
+
+def _camera(shot: dict[str, Any], world_from_model: Array, render: bpy.types.RenderSettings) -> bpy.types.Object:
+    pinhole, data = Pinhole.of_json(shot), bpy.data.cameras.new(shot["name"])
+    # The photo then lines up in the scene's frame as well as in one of its own shape.
+    axis = int(pinhole.size[0] * render.resolution_y < pinhole.size[1] * render.resolution_x)
+    data.sensor_fit, data.sensor_width, data.sensor_height = ("HORIZONTAL", "VERTICAL")[axis], 36, 36
+    data.lens, data.clip_start = 36 * pinhole.focal[axis] / pinhole.size[axis], 0.01
+    data.shift_x, data.shift_y = (np.divide(pinhole.size, 2) - pinhole.centre) * (1, -1) / pinhole.size[axis]
+    image = bpy.data.images.load(shot["picture"])
+    image.pack()  # the file is the cache's
+    image.name, image.filepath_raw = shot["name"], "//" + bpy.path.clean_name(shot["name"]) + ".jpg"
+    background, data.show_background_images = data.background_images.new(), True
+    background.image, background.frame_method, background.display_depth = image, "FIT", "FRONT"
+    obj = bpy.data.objects.new(shot["name"], data)
+    obj.matrix_basis = Matrix((world_from_model @ pinhole.world_from_camera * (1, -1, -1, 1)).tolist())
+    return obj
+
+
+def _new_root(scene: bpy.types.Scene, name: str, result: Result) -> bpy.types.Object:
+    collection, cameras = bpy.data.collections.new(name), bpy.data.collections.new(f"{name} Cameras")
+    scene.collection.children.link(collection)
+    collection.children.link(cameras)
+    collection.objects.link(root := bpy.data.objects.new(name, None))
+    made = [_camera(shot, np.array(result.world_from_model), scene.render) for shot in result.cameras]
+    root.empty_display_size = float(np.median([obj.location.length for obj in made])) / 5
+    for obj in made:
+        obj.parent, obj.data.display_size = root, root.empty_display_size / 2
+        cameras.objects.link(obj)
+    scene.camera = scene.camera or made[0]
+    return root
+
+
+def place(
+    scene: bpy.types.Scene, name: str, job: Job, result: Result, earlier: bpy.types.Object | None
+) -> bpy.types.Object:
+    """With the same cameras as an `earlier` result, the splats join that one, whose own are only hidden."""
+    remove_preview()
+    obj = _splats(f"{name} Splats", job.output, result.world_from_model)
+    cameras = digest([np.array([shot["camera_from_world"] for shot in result.cameras])])
+    root = earlier if earlier and record_of(earlier)["cameras"] == cameras else _new_root(scene, name, result)
+    for child in root.children:
+        if attributes.has_splats(child.data):
+            child.hide_viewport = child.hide_render = True
+    obj.parent = root
+    root.users_collection[0].objects.link(obj)
+    record = {"inputs": list(map(str, job.inputs)), "max_size": job.max_size, "frames": job.frames}
+    root[RECORD] = json.dumps(record | {"cameras": cameras, "report": result.report})
+    return obj
+
+
+def rescale(obj: bpy.types.Object, factor: float) -> None:
+    """About its origin, and with its whole reconstruction if it has one. So the ground stays where it is."""
+    whole = root_of(obj) or obj
+    whole.scale = Vector(whole.scale) * factor

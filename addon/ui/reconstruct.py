@@ -1,0 +1,166 @@
+"""The Photos to Splats panel, its operators, and dropping photos or a video on the Irradia tab."""
+
+from pathlib import Path
+
+import bpy
+
+from irradia.errors import IrradiaError
+from irradia.reconstruct.inputs import PHOTO_ENDINGS, VIDEO_ENDINGS
+
+from ..engine import worker
+from ..reconstruct import result, run
+from .common import Operator, SidebarPanel, draw_progress, paragraph, redraw
+
+_POLL_S, _NAMED = 0.2, 8
+_MORE_STEPS = 1000
+
+
+def _follow(started: run.Run) -> None:
+    """With no window, waits for the result and raises its error."""
+
+    def poll() -> float | None:
+        windows = bpy.context.window_manager.windows
+        with bpy.context.temp_override(**({"window": windows[0]} if windows else {})):
+            goes_on = started.deliver()
+        redraw()
+        return _POLL_S if goes_on else None
+
+    if not bpy.app.background:
+        bpy.app.timers.register(poll, persistent=True)
+        return
+    if bpy.context.mode != "OBJECT":
+        bpy.ops.object.mode_set(mode="OBJECT")
+    try:
+        started.task.wait()
+    finally:
+        started.deliver()
+    started.task.wait()  # for an error in placing it
+
+
+def _draw_settings(layout: bpy.types.UILayout, context: bpy.types.Context) -> None:
+    column, settings = layout.column(align=True), context.scene.irradia
+    column.row(align=True).prop(settings, "quality", expand=True)
+    column.prop(settings, "splat_budget", text="Budget" if settings.splat_budget else "Budget (automatic)")
+    column.prop(settings, "photo_size")
+
+
+class IRRADIA_OT_reconstruct(Operator):
+    """Make splats from a video, some photos, or the whole folder if no file is chosen"""
+
+    bl_idname, bl_label = "irradia.reconstruct", "Make Splats"
+    filepath: bpy.props.StringProperty(subtype="FILE_PATH", options={"SKIP_SAVE", "HIDDEN"})  # type: ignore[valid-type]
+    directory: bpy.props.StringProperty(subtype="DIR_PATH", options={"SKIP_SAVE", "HIDDEN"})  # type: ignore[valid-type]
+    files: bpy.props.CollectionProperty(  # type: ignore[valid-type]
+        type=bpy.types.OperatorFileListElement, options={"SKIP_SAVE", "HIDDEN"}
+    )
+    standard_view: bpy.props.BoolProperty(  # type: ignore[valid-type]
+        name="Standard View Transform",
+        description="Switch the scene to the view transform under which splats match their photos",
+        default=True,
+    )
+
+    def invoke(self, context: bpy.types.Context, event: bpy.types.Event) -> set[str]:
+        if self.filepath or self.directory:  # dropped
+            return set(context.window_manager.invoke_props_dialog(self))
+        context.window_manager.fileselect_add(self)
+        return {"RUNNING_MODAL"}
+
+    def draw(self, context: bpy.types.Context) -> None:
+        _draw_settings(self.layout, context)
+        self.layout.prop(self, "standard_view")
+
+    def run(self, context: bpy.types.Context) -> None:
+        names = [Path(self.directory, file.name) for file in self.files if file.name] or [
+            self.filepath or self.directory
+        ]
+        if not names[0]:
+            raise IrradiaError("Choose photos, a folder of them, or a video.")
+        _follow(run.start(context.scene, [Path(bpy.path.abspath(str(name))) for name in names], self.standard_view))
+
+
+class IRRADIA_OT_reconstruct_again(Operator):
+    """Make this reconstruction's splats anew at the quality and budget above. Cameras and depth are reused"""
+
+    bl_idname, bl_label = "irradia.reconstruct_again", "Apply"
+    more_steps: bpy.props.IntProperty(  # type: ignore[valid-type]
+        description="Keep its budget instead, and refine for this many steps more", min=0, options={"SKIP_SAVE"}
+    )
+
+    @classmethod
+    def poll(cls, context: bpy.types.Context) -> bool:
+        return bool((root := result.root_of(context.object)) and root.is_editable)
+
+    @classmethod
+    def description(cls, context: bpy.types.Context, properties: bpy.types.OperatorProperties) -> str:
+        return "Go on refining this reconstruction against its photos" if properties.more_steps else cls.__doc__ or ""
+
+    def run(self, context: bpy.types.Context) -> None:
+        record = result.record_of(root := result.root_of(context.object))
+        options = {"frames": record["frames"]}
+        if self.more_steps:
+            options |= {"max_size": record["max_size"], "budget": record["report"]["budget"]}
+            options |= {"steps": record["report"]["steps"] + self.more_steps}
+        _follow(run.start(context.scene, list(map(Path, record["inputs"])), earlier=root, **options))
+
+
+class IRRADIA_OT_cancel_reconstruction(Operator):
+    """Stop. Started again with the same photos, it goes on from here"""
+
+    bl_idname, bl_label = "irradia.cancel_reconstruction", "Cancel"
+
+    def run(self, context: bpy.types.Context) -> None:
+        run.cancel()
+        result.remove_preview()
+
+
+class IRRADIA_FH_photos(bpy.types.FileHandler):
+    bl_label, bl_import_operator = "Make Splats (Irradia)", "irradia.reconstruct"
+    bl_file_extensions = ";".join(PHOTO_ENDINGS + VIDEO_ENDINGS)
+
+    @classmethod
+    def poll_drop(cls, context: bpy.types.Context) -> bool:
+        region = context.region
+        return bool(region and region.type == "UI" and region.active_panel_category == SidebarPanel.bl_category)
+
+
+class IRRADIA_PT_reconstruct(SidebarPanel):
+    bl_label = "Photos to Splats"
+
+    def draw(self, context: bpy.types.Context) -> None:
+        layout, latest = self.layout, run.latest
+        if latest and not latest.is_over:
+            draw_progress(layout, latest.task, "irradia.cancel_reconstruction")
+            if not latest.task.is_running:
+                paragraph(layout, context, "Done. The result arrives in Object Mode.", "INFO")
+            return
+        column = layout.column()
+        column.scale_y, column.enabled = 1.3, bool(worker.settings().python)
+        column.operator("irradia.reconstruct", text="Choose or Drop Photos", icon="FILE_IMAGE")
+        _draw_settings(layout, context)
+        if latest and latest.task.error:
+            paragraph(layout, context, latest.task.error, "ERROR")
+        if root := result.root_of(context.object):
+            self._draw_result(context, result.record_of(root)["report"])
+
+    def _draw_result(self, context: bpy.types.Context, report: dict) -> None:
+        box = self.layout.box()
+        paragraph(box, context, f"{report['placed']} of {report['images']} photos placed")
+        row = box.row(align=True)
+        row.operator("irradia.reconstruct_again")
+        row.operator("irradia.reconstruct_again", text="Refine More").more_steps = _MORE_STEPS
+        box.operator("irradia.scale_splats", icon="DRIVER_DISTANCE")
+        reasons = report["unplaced"] | dict.fromkeys(report["blurred"], "it is blurred, and gave only its camera")
+        if reasons:
+            header, body = box.panel("irradia_left_out", default_closed=len(reasons) > _NAMED)
+            header.label(text=f"{len(reasons)} left out", icon="ERROR")
+            for name, reason in reasons.items() if body else ():
+                paragraph(body, context, f"{name}: {reason}")
+
+
+CLASSES = (
+    IRRADIA_OT_reconstruct,
+    IRRADIA_OT_reconstruct_again,
+    IRRADIA_OT_cancel_reconstruction,
+    IRRADIA_FH_photos,
+    IRRADIA_PT_reconstruct,
+)

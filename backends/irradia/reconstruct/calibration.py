@@ -1,0 +1,98 @@
+"""Reads cameras that another program has solved: a COLMAP model, or a transforms.json."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pycolmap
+
+from ..errors import IrradiaError
+from ..scene.data import Array
+from .inputs import MAX_PHOTOS, PHOTO_ENDINGS, text
+from .photos import Photo
+
+Placement = tuple[pycolmap.Camera, pycolmap.Rigid3d]
+_DISTORTION = {"OPENCV": ["k1", "k2", "p1", "p2"], "OPENCV_FISHEYE": ["k1", "k2", "k3", "k4"]}
+_DISTORTION["FULL_OPENCV"] = ["k1", "k2", "p1", "p2", "k3", "-", "-", "-"]
+
+
+def _guarded(path: Path, read: Callable[[], Any]) -> Any:
+    try:
+        return read()
+    except KeyError as error:
+        raise IrradiaError(f"The cameras in {text(path)} lack {error}.") from error
+    except (ValueError, TypeError, IndexError, AttributeError, RuntimeError, ArithmeticError, MemoryError) as error:
+        raise IrradiaError(f"The cameras in {text(path)} cannot be read: {str(error).splitlines()[0]}") from error
+
+
+def _frames(path: Path) -> dict[Path, dict[str, Any]]:
+    """By photo. A frame inherits what it does not state."""
+    whole, frames = json.loads(path.read_bytes()), {}
+    if len(whole["frames"]) > MAX_PHOTOS:
+        raise ValueError(f"there are more than {MAX_PHOTOS:,} of them")
+    for frame in whole["frames"]:
+        named = path.parent / frame["file_path"].replace("\\", "/")
+        guesses = [named, *(named.with_name(named.name + ending) for ending in PHOTO_ENDINGS)]
+        guesses += [path.parent / "images" / named.name, path.parent / named.name]
+        frames[next((guess for guess in guesses if guess.is_file()), named)] = whole | frame
+    return frames
+
+
+def listed_photos(path: Path) -> list[Path]:
+    """Those that a transforms.json names."""
+    return list(_guarded(path, lambda: _frames(path)))
+
+
+def _placement(frame: dict[str, Any], photo: Photo) -> Placement:
+    width, height = (round(float(frame.get(key) or side)) for key, side in zip("wh", photo.stored_size, strict=True))
+    across = float(frame["fl_x"]) if "fl_x" in frame else width / 2 / math.tan(frame["camera_angle_x"] / 2)
+    down = height / 2 / math.tan(frame["camera_angle_y"] / 2) if "camera_angle_y" in frame else across
+    model = frame.get("camera_model", "OPENCV")
+    if model == "EQUIRECTANGULAR":
+        raise ValueError("they are panoramic")
+    is_fisheye = "FISHEYE" in model or frame.get("is_fisheye")
+    model = "OPENCV_FISHEYE" if is_fisheye else "FULL_OPENCV" if frame.get("k3") else "OPENCV"
+    params = [across, frame.get("fl_y", down), frame.get("cx", width / 2), frame.get("cy", height / 2)]
+    params += [frame.get(key, 0) for key in _DISTORTION[model]]
+    matrix: Array = np.array(frame["transform_matrix"], float)[:3, :4] * (1, -1, -1, 1)  # from OpenGL's axes
+    if not (np.isfinite([*params, *matrix.ravel()]).all() and min(params[:2]) > 0 and np.linalg.det(matrix[:, :3]) > 0):
+        raise ValueError(f"{photo.name} has an impossible camera")
+    matrix[:, :3] /= np.linalg.norm(matrix[:, :3], axis=0)
+    return pycolmap.Camera(model=model, width=width, height=height, params=params), pycolmap.Rigid3d(matrix).inverse()
+
+
+def read(path: Path, photos: Sequence[Photo]) -> tuple[dict[str, Placement], pycolmap.Reconstruction | None]:
+    """The photos' cameras by name; and the COLMAP model, if it is one, with its images renamed to match."""
+    if path.is_file():
+        frames = _guarded(path, lambda: _frames(path))
+        named = [(photo, frames[Path(photo.path)]) for photo in photos if Path(photo.path) in frames]
+        return _guarded(path, lambda: {photo.name: _placement(frame, photo) for photo, frame in named}), None
+    model, found = _guarded(path, lambda: pycolmap.Reconstruction(path)), {}
+    by_name = {image.name.replace("\\", "/"): image for image in model.images.values() if image.has_pose}
+    by_name = {name.rpartition("/")[2]: image for name, image in by_name.items()} | by_name
+    for photo in photos:
+        parts = [text(part) for part in Path(photo.path).parts]
+        if image := next((by_name.get(n) for i in (3, 2, 1) if (n := "/".join(parts[-i:])) in by_name), None):
+            if image.camera.is_spherical():
+                raise IrradiaError(f"The cameras in {text(path)} are panoramic, which Irradia cannot use.")
+            image.name, found[photo.name] = photo.name, (image.camera, image.cam_from_world())
+    return found, model
+
+
+def turns_between(photo: Photo, camera: pycolmap.Camera) -> int:
+    """From the pixels that the camera describes to the upright ones.
+
+    COLMAP ignores EXIF orientation, so those are the stored pixels, unless only the upright ones have its shape.
+    """
+    for size, turns in ((photo.stored_size, photo.turns), (photo.size, 0)):
+        if abs(size[0] * camera.height / (size[1] * camera.width) - 1) < 0.02:
+            return turns
+    raise IrradiaError(
+        f"{photo.name} is {photo.size[0]} x {photo.size[1]}, but its camera is {camera.width} x {camera.height}. "
+        "Give the photos that the cameras were solved from, without cropping or turning them."
+    )

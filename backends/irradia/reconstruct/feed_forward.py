@@ -1,0 +1,82 @@
+"""From geometry and a budget to splats, with no optimisation."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+import torch
+from scipy.spatial import KDTree
+from torch import Tensor
+
+from ..gi.arrays import DEVICE
+from ..raster.projection import Gaussians
+from . import backdrop
+from .adaptivesplat import cut_off, ranks, weigh
+from .clustering import nearest
+from .head import Evidence
+from .maps import Maps
+from .neighbours import Neighbours
+from .overlap import Overlap, Surface, candidates
+from .views import Views
+
+_CLEARANCE = 0.1  # a splat's largest standard deviation, over its distance from the path
+
+
+class Candidates:
+    """Every pixel that could become a splat."""
+
+    def __init__(self, views: Views, maps: Maps) -> None:
+        self.views, self._maps, self._distance = views.views, maps, views.distance
+        eyes = np.array([view.pinhole.position for view in self.views])
+        others = eyes[KDTree(eyes).query(eyes, range(1, min(len(eyes), 4) + 1))[1]]
+        self._path = torch.tensor((0.6 * eyes[:, None] + 0.4 * others).reshape(-1, 3), device=DEVICE).float()
+
+    @staticmethod
+    def prepare(views: Views, around: list[Neighbours], maps: Maps, report: Callable[[float], None]) -> None:
+        """From the maps "depth": all that does not depend on the budget."""
+        Overlap(views, around, maps).run(lambda done: report(0.7 * done))
+        weigh(views, maps, lambda done: report(0.7 + 0.3 * done))
+
+    def picture(self, index: int) -> Tensor:
+        return self.views[index].picture()
+
+    def surface(self, index: int) -> Surface:
+        return Surface(*self._maps.get("surface", index))
+
+    def ranks(self, index: int, picture: Tensor) -> Tensor:
+        return ranks(self.surface(index), self._maps.get("demand", index), picture, index)
+
+    def backdrop(self, count: int) -> Gaussians:
+        chosen = range(0, len(self.views), len(self.views) // 64 + 1)
+        glimpses = torch.cat([backdrop.glimpse(self.views[index], self.surface(index)) for index in chosen])
+        eyes = glimpses.new_tensor(np.array([view.pinhole.position for view in self.views]))
+        reach = self._distance + float((eyes - eyes.mean(0)).norm(dim=1).max()) / 10
+        return backdrop.backdrop(glimpses, eyes.mean(0), reach, count)
+
+    def kept_clear(self, gaussians: Gaussians) -> Gaussians:
+        """Shrinks splats that reach the cameras' path. Seen from within, one would veil the whole picture."""
+        positions = gaussians.positions.detach()
+        clearance = (positions - self._path[nearest(positions, self._path)]).norm(dim=1, keepdim=True)
+        return replace(gaussians, scales=gaussians.scales.minimum(_CLEARANCE * clearance))
+
+    def count(self) -> int:
+        return sum(int(candidates(self.surface(i), self.picture(i)).sum()) for i in range(len(self.views)))
+
+    def evidence(self, budget: int, report: Callable[[float], None] = lambda done: None) -> Iterator[Evidence]:
+        """For each view that keeps any."""
+        limit = cut_off((self.ranks(index, self.picture(index)) for index in range(len(self.views))), budget)
+        for index, view in enumerate(self.views):
+            survives = self.ranks(index, picture := self.picture(index)) < limit
+            if survives.any():
+                yield Evidence.of(view.pinhole, picture, self.surface(index), survives)
+            report((index + 1) / len(self.views))
+
+    def gaussians(
+        self, head: Callable[[Evidence], Gaussians], budget: int, report: Callable[[float], None]
+    ) -> Gaussians:
+        with torch.no_grad():
+            behind = self.backdrop(min(budget // 20, backdrop.MOST))
+            parts = map(head, self.evidence(budget - len(behind.positions), report))
+            return Gaussians.joined([behind, *map(self.kept_clear, parts)])

@@ -1,0 +1,40 @@
+"""The main function of a reconstruction's own process."""
+
+from __future__ import annotations
+
+import json
+import os
+import signal
+import sys
+import threading
+from functools import partial
+from pathlib import Path
+
+from ..errors import explain
+from ..messages import say
+from ..worker import llvm
+from .job import Job
+
+
+def _end_with_parent(pipe: int) -> None:
+    os.read(pipe, 1)
+    os._exit(1)
+
+
+def main() -> None:
+    file = Path(sys.argv[sys.argv.index("--reconstruct") + 1])
+    # Messages take the pipes for themselves. Whatever libraries print goes to a log.
+    tell = partial(say, stream=os.fdopen(os.dup(1), "w"))
+    threading.Thread(target=_end_with_parent, args=(os.dup(0),), daemon=True).start()
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(os.open(file.with_name("log"), os.O_WRONLY | os.O_CREAT), 1)
+    os.dup2(1, 2)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        llvm.ensure("--offline" not in sys.argv, lambda text: tell("progress", (0.0, text)))
+        from .pipeline import Pipeline
+
+        tell("result", vars(Pipeline(Job(**json.loads(file.read_bytes())), tell).run()))
+    except Exception as error:
+        tell("error", explain(error))
+    os._exit(0)

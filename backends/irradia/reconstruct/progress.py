@@ -1,0 +1,48 @@
+"""Tells the user which stage is running and how long it has left, and times each."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+# Each stage's label, and its rough share of the time.
+_STAGES = {
+    "capture": ("Reading the photos", 2),
+    "cameras": ("Placing the cameras", 18),
+    "views": ("Straightening the photos", 1),
+    "depth": ("Measuring depth", 15),
+    "candidates": ("Comparing the views", 6),
+    "splats": ("Making splats", 6),
+    "refinement": ("Refining", 200),
+}
+
+
+def _duration(seconds: float) -> str:
+    return f"{max(round(seconds), 1)} s" if seconds < 90 else f"{round(seconds / 60)} min"
+
+
+class Progress:
+    def __init__(self, tell: Callable[[str, Any], None], refines: bool) -> None:
+        self._tell, self._names = tell, [name for name in _STAGES if refines or name != "refinement"]
+        self.seconds = dict.fromkeys(self._names, 0.0)
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[Callable[[float], None]]:
+        """Yields a function that takes the share of the stage that is done."""
+        index, efforts = self._names.index(name), [_STAGES[each][1] for each in self._names]
+        started, told, first = time.monotonic(), -1e9, 0.0
+
+        def report(done: float) -> None:
+            nonlocal told, first
+            first = first or done  # a resumed stage starts part of the way through
+            if (now := time.monotonic()) - told > 0.2:
+                text, told = f"{index + 1}/{len(efforts)} {_STAGES[name][0]}", now
+                if now - started > 2 and done - first > 0.01:
+                    text += f", {_duration((now - started) * (1 - done) / (done - first))} left"
+                self._tell("progress", ((sum(efforts[:index]) + done * efforts[index]) / sum(efforts), text))
+
+        report(0)
+        yield report
+        self.seconds[name] = round(time.monotonic() - started, 2)

@@ -1,0 +1,147 @@
+"""Refines splats against the photos. Their number never changes: idle ones move to where more are needed."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import adaptive_avg_pool2d, avg_pool2d, normalize, pad
+
+from ..gi.arrays import DEVICE
+from ..raster.projection import Gaussians
+from ..splats.transform import matrices
+from .filling import blur
+from .maps import Maps
+from .scores import block_ssim, shot
+from .views import Views, resize, size_of
+
+BANDS = 4  # of the spherical harmonics: degree 1
+# Positions move in units of each splat's own first size, so near and far ones settle alike.
+_RATES = {"offsets": 0.12, "log_scales": 0.04, "rotations": 0.02, "logits": 0.12, "color": 0.025, "sheen": 0.006}
+_LAST_RATE = 0.08  # as a share of the first
+_SSIM_WEIGHT = 0.25
+_RECYCLINGS, _RECYCLED = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6), 0.08  # when, as shares of the run; and of the splats, at most
+_NEAR = 1000
+_CLIP = True
+_BLOCK = 8  # pixels on a side, over which a photo is judged to disagree
+
+
+class Refinement:
+    """One run of `steps` steps. `state` and `resume` carry it across processes."""
+
+    def __init__(self, start: Gaussians, views: Views, maps: Maps, steps: int, seed: int = 0) -> None:
+        self._views, self._maps, self._steps, self._seed, self._distance = (
+            views.views,
+            maps,
+            steps,
+            seed,
+            views.distance,
+        )
+        eyes = torch.tensor(np.array([view.pinhole.position for view in self._views]))
+        self._near = torch.cdist(eyes, eyes).topk(min(_NEAR, len(eyes)), largest=False).indices
+        sh = pad(start.sh, (0, 0, 0, BANDS - start.sh.shape[1]))
+        values = [torch.zeros_like(start.positions), start.scales.clamp(min=1e-12).log(), normalize(start.rotations)]
+        values += [start.opacities.logit(0.02), sh[:, :1], sh[:, 1:]]
+        self._free = {
+            name: value.clone().contiguous().requires_grad_() for name, value in zip(_RATES, values, strict=True)
+        }
+        self._fixed = {"anchors": start.positions.clone(), "units": start.scales.median(1, keepdim=True).values}
+        self._fixed |= {"gains": torch.zeros(len(self._views), 3, device=DEVICE), "step": torch.tensor(0)}
+        groups = [{"params": [value]} for value in self._free.values()]
+        self._optimiser = torch.optim.Adam(groups, betas=(0.85, 0.99), eps=1e-15, fused=True)
+
+    def gaussians(self) -> Gaussians:
+        offsets, log_scales, rotations, logits, color, sheen = self._free.values()
+        positions = torch.addcmul(self._fixed["anchors"], offsets, self._fixed["units"])
+        return Gaussians(positions, log_scales.exp(), rotations, logits.sigmoid(), torch.cat([color, sheen], 1))
+
+    def state(self) -> dict[str, Tensor]:
+        moments = {
+            f"{n}/{key}": each for n, value in self._free.items() for key, each in self._optimiser.state[value].items()
+        }
+        return self._free | self._fixed | moments
+
+    def resume(self, state: dict[str, Tensor]) -> None:
+        for name, value in (self._free | self._fixed).items():
+            value.detach().copy_(state[name])
+        for name, value in self._free.items():
+            keys = (key for key in state if key.startswith(f"{name}/"))
+            self._optimiser.state[value] = {key.partition("/")[2]: state[key].to(DEVICE) for key in keys}
+
+    @torch.no_grad()
+    def _judge(self, index: int, color: Tensor, alpha: Tensor, photo: Tensor) -> tuple[Tensor, Tensor]:
+        """The photo's exposure [3, 1, 1], and how far to believe each of its blocks [h, w]."""
+        shown, taken, covered = (avg_pool2d(each, _BLOCK, ceil_mode=True) for each in (color, photo[:3], alpha[None]))
+        gains = self._fixed["gains"]
+        error = blur((shown * gains[index].exp()[:, None, None] - taken).abs().mean(0), 1)
+        # What stereo confirmed holds still, and what has no splats yet needs them.
+        excused = torch.maximum(
+            adaptive_avg_pool2d(self._maps.get("depth", index)[1:], size_of(error)[::-1])[0], 1 - covered[0]
+        )
+        trust = (1 / (1 + (error / (3 * error.median() + 0.06)) ** 4)).lerp(torch.ones_like(error), excused)
+        weight = trust * (covered[0] > 0.9) * (taken.amax(0) < 0.98)
+        ratio = ((taken * weight).sum((1, 2)) + 1) / ((shown * weight).sum((1, 2)) + 1)
+        gains[index] = ratio.log().clamp(-1, 1)
+        return (gains[index] - gains[self._near[index]].mean(0)).exp()[:, None, None], trust
+
+    def _loss(self, index: int, background: Tensor) -> Tensor:
+        view = self._views[index]
+        photo, (color, alpha) = view.picture(), shot(self.gaussians(), view.pinhole, self._distance)
+        exposure, trust = self._judge(index, color, alpha, photo)
+        # Over a new colour each time, only the right alpha gives the right picture.
+        picture = torch.addcmul(color * exposure, background, 1 - alpha)
+        truth = torch.addcmul(photo[:3], background, 1 - photo[3])
+        picture = torch.where((truth > 0.99) & (picture > 1), truth, picture) if _CLIP else picture  # the photo's white may be any brighter
+        likeness = block_ssim(picture, truth)
+        loss = ((picture - truth).abs() * resize(trust[None], view.pinhole.size)).mean()
+        return loss + _SSIM_WEIGHT * ((1 - likeness) * resize(trust[None], size_of(likeness))).mean()
+
+    @torch.no_grad()
+    def _recycle(self) -> None:
+        """Splits the splats that are pulled about the most, into the places of those that hardly show."""
+        state, whole = self._optimiser.state, self.gaussians()
+        use, pull = (state[self._free[name]]["exp_avg_sq"].flatten(1).sum(1).sqrt() for name in ("color", "offsets"))
+        pull *= whole.scales.amax(1) / self._fixed["units"][:, 0]
+        count = min(int((use < 0.2 * use.mean()).sum()), int(_RECYCLED * len(use)))
+        idle = use.topk(count, largest=False).indices
+        busy = pull.index_fill(0, idle, -1).topk(count).indices
+        longest, axis = whole.scales[busy].max(1)
+        frames = torch.from_numpy(matrices(normalize(whole.rotations[busy]).cpu().numpy())).to(DEVICE)
+        apart = frames[torch.arange(count), :, axis] * longest[:, None] * 0.6
+        self._free["log_scales"][busy, axis] -= math.log(1.4)
+        self._free["logits"][busy] = (1 - (1 - whole.opacities[busy]) ** 0.75).logit(0.005)
+        self._fixed["units"][busy] *= 0.85
+        self._free["offsets"][busy] = 0
+        for value in (self._fixed["units"], *self._free.values()):
+            value[idle] = value[busy]
+        for moments in state.values():
+            moments["exp_avg"][busy] = moments["exp_avg"][idle] = 0
+            moments["exp_avg_sq"][busy] = moments["exp_avg_sq"][idle] = moments["exp_avg_sq"][busy] / 3
+        self._fixed["anchors"][busy], self._fixed["anchors"][idle] = (
+            whole.positions[busy] + apart,
+            whole.positions[busy] - apart,
+        )
+
+    def run(self) -> Iterator[float]:
+        """Yields the share that is done, after each step."""
+        count, recyclings = len(self._views), {int(share * self._steps) for share in _RECYCLINGS}
+        while (step := int(self._fixed["step"])) < self._steps:
+            if step in recyclings and step >= count:
+                self._recycle()
+            pace = min(
+                (step + 1) / 10, _LAST_RATE + (1 - _LAST_RATE) * (0.5 + 0.5 * math.cos(math.pi * step / self._steps))
+            )
+            for group, rate in zip(self._optimiser.param_groups, _RATES.values(), strict=True):
+                group["lr"] = rate * pace
+            index = int(np.random.default_rng([self._seed, step // count]).permutation(count)[step % count])
+            background = torch.tensor(np.random.default_rng(step).random((3, 1, 1), np.float32), device=DEVICE)
+            self._optimiser.zero_grad()
+            self._loss(index, background).backward()
+            for value in self._free.values():
+                value.grad.nan_to_num_(0, 0, 0)  # type: ignore[union-attr]
+            self._optimiser.step()
+            self._fixed["step"] += 1
+            yield (step + 1) / self._steps

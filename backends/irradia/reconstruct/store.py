@@ -1,0 +1,65 @@
+"""Keeps each stage's result in a folder named for all that it depends on, so that a run repeats nothing."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+from .. import __version__
+from ..files import InUseError, locked
+from ..scene.data import digest
+
+KEPT_BYTES, KEPT_DAYS = 10 * 2**30, 60
+
+
+def cache_folder() -> Path:
+    return Path(os.getenv("IRRADIA_CACHE") or user_cache_path("irradia"), "reconstructions")
+
+
+def stamp(files: Sequence[Path]) -> list[object]:
+    """Changes when any of the files does."""
+    return [(os.fsencode(file), (s := file.stat()).st_size, s.st_mtime_ns) if file.exists() else None for file in files]
+
+
+@contextmanager
+def opened(root: Path, identity: object, while_waiting: Callable[[], None]) -> Iterator[Path]:
+    """One capture's folder, for one process at a time."""
+    folder = root / digest([], repr((__version__, identity)))
+    with locked(folder.with_suffix(".lock"), while_waiting):
+        folder.mkdir(exist_ok=True)
+        os.utime(folder)
+        yield folder
+
+
+def tidy(root: Path) -> None:
+    """Deletes the captures that have gone unused for longest, past the limits. Those in use stay."""
+    folders, total = [path for path in root.iterdir() if re.fullmatch("[0-9a-f]{32}", path.name)], 0
+    with suppress(FileNotFoundError):  # another process is tidying
+        for folder in sorted(folders, key=lambda path: -path.stat().st_mtime):
+            total += sum(file.stat().st_size for file in folder.rglob("*"))
+            if total > KEPT_BYTES or time.time() - folder.stat().st_mtime > KEPT_DAYS * 86400:
+                with suppress(InUseError), locked(folder.with_suffix(".lock")):
+                    # Renamed first, so that a kill cannot leave half of a finished stage.
+                    shutil.rmtree(folder.rename(root / digest([], f"{folder.name}{time.time()}")))
+
+
+class Stage:
+    def __init__(self, parent: Stage | Path, name: str, *settings: object) -> None:
+        self.capture: Path = parent.capture if isinstance(parent, Stage) else parent
+        self.key: str = digest([], repr((parent.key if isinstance(parent, Stage) else "", settings)))
+        self.name, self.folder = name, self.capture / f"{name}-{self.key[:12]}"
+        self.folder.mkdir(exist_ok=True)
+
+    @property
+    def is_done(self) -> bool:
+        return (self.folder / "done").exists()
+
+    def finish(self) -> None:
+        (self.folder / "done").touch()

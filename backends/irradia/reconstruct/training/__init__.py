@@ -1,0 +1,1 @@
+"""Trains the Gaussian head on generated scenes."""

@@ -1,0 +1,152 @@
+"""The placed photos, upright and free of distortion. Their pictures stay on disk, so that memory is flat."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pycolmap
+import torch
+from PIL import Image
+from torch import Tensor
+from torch.nn.functional import grid_sample, interpolate, pad
+
+from ..gi.arrays import DEVICE
+from ..scene.data import Array
+from ..tasks import in_parallel
+from .calibration import turns_between
+from .photos import Photo, fitted, load
+from .pinhole import Pinhole
+
+_THUMBNAIL = 1024
+_WARP_STEP = 8  # pixels between the places where a lens's distortion is worked out
+
+
+def size_of(planes: Tensor) -> tuple[int, int]:
+    """The width and height of [..., H, W]."""
+    return planes.shape[-1], planes.shape[-2]
+
+
+def pixel_grid(size: Sequence[int]) -> Tensor:
+    """[2, H, W]: x and y of the pixels' centres."""
+    return torch.stack(torch.meshgrid(*(torch.arange(side, device=DEVICE) + 0.5 for side in size), indexing="xy"))
+
+
+def unproject(nearness: Tensor, pinhole: Pinhole) -> Tensor:
+    """[H, W, 3] in the world, from 1 / depth [H, W] of any size that covers the picture."""
+    pinhole, new = pinhole.resized(size_of(nearness)), nearness.new_tensor
+    rays = pad((pixel_grid(pinhole.size).permute(1, 2, 0) - new(pinhole.centre)) / new(pinhole.focal), (0, 1), value=1)
+    return rays / nearness[..., None] @ new(pinhole.rotation) + new(pinhole.position)
+
+
+def resize(planes: Tensor, size: tuple[int, int]) -> Tensor:
+    """[C, H, W], by a triangle filter."""
+    if planes.shape[1:] == size[::-1]:
+        return planes
+    return interpolate(planes[None], size[::-1], mode="bilinear", antialias=size[0] < planes.shape[2])[0]
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    name: str
+    pinhole: Pinhole
+    path: Path  # of a .npy: [H, W, 4] uint8, sRGB with premultiplied alpha
+    seen: Array  # indices of the sparse points that it observes
+
+    @property
+    def thumbnail(self) -> Path:
+        """The same picture for people to look at."""
+        return self.path.with_suffix(".jpg")
+
+    def picture(self, size: tuple[int, int] | None = None) -> Tensor:
+        """[4, H, W], from 0 to 1."""
+        pixels = np.load(self.path)
+        if size and size != self.pinhole.size:
+            shrunk = Image.frombuffer("RGBa", self.pinhole.size, pixels, "raw", "RGBa", 0, 1)
+            pixels = np.array(shrunk.resize(size, Image.Resampling.BOX))
+        return torch.from_numpy(pixels).to(DEVICE).permute(2, 0, 1).contiguous() / 255
+
+
+@dataclass
+class Views:
+    views: list[View]
+    points: Array  # [P, 3]
+
+    def save(self, folder: Path) -> None:
+        rows = [
+            {"name": v.name, "file": v.path.name, "seen": v.seen.tolist()} | v.pinhole.as_json() for v in self.views
+        ]
+        (folder / "views.json").write_text(json.dumps(rows), encoding="utf-8")
+        np.save(folder / "points.npy", self.points)
+
+    @staticmethod
+    def load(folder: Path) -> Views:
+        rows = json.loads((folder / "views.json").read_bytes())
+        views = [View(r["name"], Pinhole.of_json(r), folder / r["file"], np.array(r["seen"], int)) for r in rows]
+        return Views(views, np.load(folder / "points.npy"))
+
+    def without(self, names: Sequence[str]) -> Views:
+        return replace(self, views=[view for view in self.views if view.name not in names])
+
+    def depths(self, view: View) -> tuple[Array, Array]:
+        """The pixels [N, 2] and depths [N] of its sparse points; of all in its picture, if it observes too few."""
+        pixels, depths = view.pinhole.project(self.points[view.seen] if len(view.seen) >= 8 else self.points)
+        return pixels[depths > 0], depths[depths > 0]
+
+    @property
+    def distance(self) -> float:
+        """Typical of the cameras and what they see."""
+        return float(
+            np.median(np.concatenate([self.depths(view)[1] for view in self.views[:: len(self.views) // 50 + 1]]))
+        )
+
+
+def _undistorted(photo: Photo, image: pycolmap.Image, longest: int) -> tuple[Pinhole, Array]:
+    camera, turns = image.camera, turns_between(photo, image.camera)
+    ideal = pycolmap.undistort_camera(pycolmap.UndistortCameraOptions(), camera)
+    pinhole = Pinhole(image.cam_from_world().matrix(), ideal.params[:2], ideal.params[2:], (ideal.width, ideal.height))
+    # The photo may be larger or smaller than the one that its camera was solved from.
+    factor = max(photo.size) / max(camera.width, camera.height)
+    whole = round(ideal.width * factor), round(ideal.height * factor)
+    size, ample = fitted(whole, longest), fitted(whole, 2 * longest if 2 * longest <= max(whole) else longest)
+    source = load(photo, fitted(photo.size, round(max(photo.size) * max(ample) / max(whole))))
+    pixels = torch.from_numpy(np.rot90(np.asarray(source), -turns).copy()).permute(2, 0, 1)[None].float()
+
+    columns, rows = (np.linspace(0.5, side - 0.5, side // _WARP_STEP + 2) for side in ample)
+    places, warped = np.stack(np.meshgrid(columns, rows), axis=2), pinhole.resized(ample)
+    rays = np.dstack([(places - warped.centre) / warped.focal, np.ones(places.shape[:2])])
+    grid = camera.img_from_cam(rays.reshape(-1, 3)).reshape(places.shape) / (camera.width, camera.height) * 2 - 1
+    dense = interpolate(
+        torch.tensor(grid).float().permute(2, 0, 1)[None], ample[::-1], mode="bilinear", align_corners=True
+    )
+    pixels = grid_sample(pixels, dense.permute(0, 2, 3, 1), "bicubic", "border", align_corners=False)
+    array = pixels[0].round_().clamp_(0, 255).byte().permute(1, 2, 0).numpy()
+    array = np.asarray(Image.frombytes(source.mode, ample, array.tobytes()).resize(size, Image.Resampling.BOX))
+    array = array if array.shape[2] == 4 else np.dstack([array, np.full(array.shape[:2], 255, np.uint8)])
+    return pinhole.resized(size).turned(turns), np.ascontiguousarray(np.rot90(array, turns))
+
+
+def prepare(
+    photos: Sequence[Photo], model: pycolmap.Reconstruction, longest: int, folder: Path, report: Callable[[float], None]
+) -> None:
+    """Fills the folder for `Views.load`."""
+    rows = {number: row for row, number in enumerate(model.points3D)}
+    placed = [(photo, image) for photo in photos if (image := model.find_image_with_name(photo.name))]
+
+    def one(index: int) -> View:
+        photo, image = placed[index]
+        pinhole, pixels = _undistorted(photo, image, longest)
+        np.save(path := folder / f"{index:04}.npy", pixels)
+        seen = [rows[point.point3D_id] for point in image.get_observation_points2D()]
+        view = View(photo.name, pinhole, path, np.unique(np.array(seen, int)))
+        Image.fromarray(pixels[..., :3]).resize(fitted(pinhole.size, _THUMBNAIL)).save(view.thumbnail, quality=85)
+        return view
+
+    views = []
+    for view in in_parallel(one, range(len(placed))):
+        views.append(view)
+        report(len(views) / len(placed))
+    Views(views, np.array([point.xyz for point in model.points3D.values()])).save(folder)

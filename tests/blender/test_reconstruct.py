@@ -1,0 +1,73 @@
+"""Reconstruction from the panel's operators, with the real worker."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import bpy
+import numpy as np
+import pytest
+from bpy_extras.object_utils import world_to_camera_view
+from mathutils import Vector
+
+from irradia.reconstruct.pinhole import Pinhole
+from irradia.splats.picking import pick
+from irradia_addon.reconstruct import result, run
+from irradia_addon.splats import attributes
+
+
+@pytest.fixture
+def photos(tmp_path, monkeypatch):
+    monkeypatch.setenv("IRRADIA_CACHE", str(tmp_path / "cache"))
+    script = Path(__file__).parents[1] / "photo_samples.py"
+    subprocess.run([os.getenv("IRRADIA_PYTHON") or sys.executable, script, tmp_path / "Balls"], check=True)
+    (tmp_path / "Balls/broken.jpg").write_bytes(b"no picture")
+    return tmp_path / "Balls"
+
+
+def test_photos_become_upright_splats_with_cameras(scene, photos, tmp_path):
+    scene.irradia.quality, scene.irradia.splat_budget, scene.irradia.photo_size = "DRAFT", 5000, 144
+    assert bpy.ops.irradia.reconstruct(directory=str(photos)) == {"FINISHED"}
+    obj, cameras = bpy.context.object, bpy.data.collections["Balls Cameras"].objects
+    root = result.root_of(obj)
+    assert (len(obj.data.points), len(cameras)) == (5000, 7)
+    assert list(result.record_of(root)["report"]["unplaced"]) == ["broken.jpg"]
+    bpy.context.view_layer.update()
+    matrix, splats = np.array(obj.matrix_world), attributes.read(obj.data)
+    assert abs(np.median(splats.positions @ matrix[2, :3])) < 0.02  # most are the floor's
+    assert all(abs(camera.matrix_world.col[0].z) < 0.03 and camera.location.z > 0.8 for camera in cameras)
+
+    shot, point = run.latest.task.result.cameras[2], np.array([0.3, -0.2, 0.1])
+    pinhole = Pinhole.of_json(shot)
+    scene.render.resolution_x, scene.render.resolution_y = pinhole.size
+    x, y, _ = world_to_camera_view(scene, cameras[shot["name"]], obj.matrix_world @ Vector(point))
+    assert np.multiply((x, 1 - y), pinhole.size) == pytest.approx(pinhole.project(point[None])[0][0], abs=0.2)
+
+    from_above = np.diag([1, 1, -0.1, 1]) @ matrix
+    floor = matrix @ (*pick(splats, from_above, np.array([0.1, -0.6]), np.array([0.03, 0.03])), 1)
+    assert floor[:3] == pytest.approx([0.1, -0.6, 0], abs=0.03)
+    height = cameras[0].matrix_world.translation.z
+    bpy.ops.irradia.scale_splats(first=(0, 0, 0), second=(0.5, 0, 0), length=2)
+    bpy.context.view_layer.update()
+    assert cameras[0].matrix_world.translation.z == pytest.approx(4 * height, rel=1e-4)
+
+    scene.irradia.splat_budget = 1000
+    bpy.ops.irradia.reconstruct_again()
+    assert (len(bpy.context.object.data.points), bpy.context.object.parent, len(cameras)) == (1000, root, 7)
+    assert obj.hide_render and len(obj.data.points) == 5000
+    assert not result.record_of(root)["report"]["seconds"]["depth"]
+
+    bpy.ops.wm.save_as_mainfile(filepath=str(tmp_path / "scan.blend"))
+    shutil.rmtree(tmp_path / "cache")
+    bpy.ops.wm.open_mainfile(filepath=str(tmp_path / "scan.blend"))
+    assert tuple(bpy.data.cameras["02.png"].background_images[0].image.size) == pinhole.size
+    assert "torch" not in sys.modules
+
+
+def test_a_failure_leaves_the_scene_as_it_was(scene, tmp_path):
+    before = set(bpy.data.objects), set(bpy.data.collections)
+    with pytest.raises(RuntimeError, match="no photos or videos"):
+        bpy.ops.irradia.reconstruct(directory=str(tmp_path))
+    assert before == (set(bpy.data.objects), set(bpy.data.collections))
