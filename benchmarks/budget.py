@@ -49,7 +49,7 @@ def table(photos: Path, folder: Path) -> None:
     def made(kind: type[Candidates], predict: Callable[[Evidence], Gaussians]) -> Callable[[int], Gaussians]:
         return lambda budget: kind(done.views, done.maps).gaussians(predict, budget, lambda done: None)
 
-    whole = Gaussians.joined([candidates.kept_clear(head(each)) for each in candidates.evidence(count)])
+    whole = Gaussians.joined([candidates.clearance.shrunk(head(each)) for each in candidates.evidence(count)])
     ranks = torch.cat([candidates.ranks(i, view.picture()).flatten() for i, view in enumerate(candidates.views)])
     ranks = ranks[ranks.isfinite()]
 

@@ -3,25 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 
 import numpy as np
 import torch
-from scipy.spatial import KDTree
 from torch import Tensor
 
-from ..gi.arrays import DEVICE
 from ..raster.projection import Gaussians
 from . import backdrop
 from .adaptivesplat import cut_off, ranks, weigh
-from .clustering import nearest
+from .clearance import Clearance
 from .head import Evidence
 from .maps import Maps
 from .neighbours import Neighbours
 from .overlap import Overlap, Surface, candidates
 from .views import Views
-
-_CLEARANCE = 0.1  # a splat's largest standard deviation, over its distance from the path
 
 
 class Candidates:
@@ -29,9 +24,7 @@ class Candidates:
 
     def __init__(self, views: Views, maps: Maps) -> None:
         self.views, self._maps, self._distance = views.views, maps, views.distance
-        eyes = np.array([view.pinhole.position for view in self.views])
-        others = eyes[KDTree(eyes).query(eyes, range(1, min(len(eyes), 4) + 1))[1]]
-        self._path = torch.tensor((0.6 * eyes[:, None] + 0.4 * others).reshape(-1, 3), device=DEVICE).float()
+        self.clearance = Clearance(self.views)
 
     @staticmethod
     def prepare(views: Views, around: list[Neighbours], maps: Maps, report: Callable[[float], None]) -> None:
@@ -55,12 +48,6 @@ class Candidates:
         reach = self._distance + float((eyes - eyes.mean(0)).norm(dim=1).max()) / 10
         return backdrop.backdrop(glimpses, eyes.mean(0), reach, count)
 
-    def kept_clear(self, gaussians: Gaussians) -> Gaussians:
-        """Shrinks splats that reach the cameras' path. Seen from within, one would veil the whole picture."""
-        positions = gaussians.positions.detach()
-        clearance = (positions - self._path[nearest(positions, self._path)]).norm(dim=1, keepdim=True)
-        return replace(gaussians, scales=gaussians.scales.minimum(_CLEARANCE * clearance))
-
     def count(self) -> int:
         return sum(int(candidates(self.surface(i), self.picture(i)).sum()) for i in range(len(self.views)))
 
@@ -79,4 +66,4 @@ class Candidates:
         with torch.no_grad():
             behind = self.backdrop(min(budget // 20, backdrop.MOST))
             parts = map(head, self.evidence(budget - len(behind.positions), report))
-            return Gaussians.joined([behind, *map(self.kept_clear, parts)])
+            return Gaussians.joined([behind, *map(self.clearance.shrunk, parts)])

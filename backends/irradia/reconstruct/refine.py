@@ -13,35 +13,35 @@ from torch.nn.functional import adaptive_avg_pool2d, avg_pool2d, normalize, pad
 from ..gi.arrays import DEVICE
 from ..raster.projection import Gaussians
 from ..splats.transform import matrices
+from .clearance import Clearance
 from .filling import blur
 from .maps import Maps
+from .photos import fitted
 from .scores import block_ssim, shot
 from .views import Views, resize, size_of
 
-BANDS = 4  # of the spherical harmonics: degree 1
+BANDS = 9  # of the spherical harmonics: degree 2
 # Positions move in units of each splat's own first size, so near and far ones settle alike.
-_RATES = {"offsets": 0.12, "log_scales": 0.04, "rotations": 0.02, "logits": 0.12, "color": 0.025, "sheen": 0.006}
+_RATES = {"offsets": 0.12, "log_scales": 0.04, "rotations": 0.02, "logits": 0.12, "color": 0.025, "sheen": 0.009}
 _LAST_RATE = 0.08  # as a share of the first
-_SSIM_WEIGHT = 0.25
+_SSIM_WEIGHT = 0.2
 _RECYCLINGS, _RECYCLED = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6), 0.08  # when, as shares of the run; and of the splats, at most
-_NEAR = 1000
-_CLIP = True
+_NEAR = 4  # a photo's exposure counts against so many around it. What they share is how the scene looks from there
+_COARSE, _COARSE_SIDE = 0.6, 400  # the share of a first run at half size, and the least that is halved to
+_SMALL = 0.004  # of the typical distance: no splat of this size veils a camera
+_LOOSE = 2  # times the size that the clearance allows at first
 _BLOCK = 8  # pixels on a side, over which a photo is judged to disagree
 
 
 class Refinement:
-    """One run of `steps` steps. `state` and `resume` carry it across processes."""
+    """One run of `steps` steps, after `before` in earlier ones. `state` and `resume` carry it across processes."""
 
-    def __init__(self, start: Gaussians, views: Views, maps: Maps, steps: int, seed: int = 0) -> None:
-        self._views, self._maps, self._steps, self._seed, self._distance = (
-            views.views,
-            maps,
-            steps,
-            seed,
-            views.distance,
-        )
+    def __init__(self, start: Gaussians, views: Views, maps: Maps, steps: int, before: int = 0) -> None:
+        self._views, self._maps, self._distance = views.views, maps, views.distance
+        self._steps, self._before = steps, before
         eyes = torch.tensor(np.array([view.pinhole.position for view in self._views]))
         self._near = torch.cdist(eyes, eyes).topk(min(_NEAR, len(eyes)), largest=False).indices
+        self._clearance = Clearance(self._views)
         sh = pad(start.sh, (0, 0, 0, BANDS - start.sh.shape[1]))
         values = [torch.zeros_like(start.positions), start.scales.clamp(min=1e-12).log(), normalize(start.rotations)]
         values += [start.opacities.logit(0.02), sh[:, :1], sh[:, 1:]]
@@ -50,8 +50,7 @@ class Refinement:
         }
         self._fixed = {"anchors": start.positions.clone(), "units": start.scales.median(1, keepdim=True).values}
         self._fixed |= {"gains": torch.zeros(len(self._views), 3, device=DEVICE), "step": torch.tensor(0)}
-        groups = [{"params": [value]} for value in self._free.values()]
-        self._optimiser = torch.optim.Adam(groups, betas=(0.85, 0.99), eps=1e-15, fused=True)
+        self._means, self._squares = ({name: torch.zeros_like(each) for name, each in self._free.items()} for _ in "ab")
 
     def gaussians(self) -> Gaussians:
         offsets, log_scales, rotations, logits, color, sheen = self._free.values()
@@ -59,17 +58,31 @@ class Refinement:
         return Gaussians(positions, log_scales.exp(), rotations, logits.sigmoid(), torch.cat([color, sheen], 1))
 
     def state(self) -> dict[str, Tensor]:
-        moments = {
-            f"{n}/{key}": each for n, value in self._free.items() for key, each in self._optimiser.state[value].items()
-        }
-        return self._free | self._fixed | moments
+        moments = {f"{name}/mean": each for name, each in self._means.items()}
+        return self._free | self._fixed | moments | {f"{name}/square": each for name, each in self._squares.items()}
 
     def resume(self, state: dict[str, Tensor]) -> None:
-        for name, value in (self._free | self._fixed).items():
+        for name, value in self.state().items():
             value.detach().copy_(state[name])
+
+    @torch.no_grad()
+    def _descend(self, pace: float) -> None:
+        """Adam's own kernel. Its optimiser class takes as long to import as twenty small steps."""
+        count = [self._fixed["step"].add_(1).float().to(DEVICE)]
         for name, value in self._free.items():
-            keys = (key for key in state if key.startswith(f"{name}/"))
-            self._optimiser.state[value] = {key.partition("/")[2]: state[key].to(DEVICE) for key in keys}
+            assert value.grad is not None
+            parts = [value], [value.grad.nan_to_num_(0, 0, 0)], [self._means[name]], [self._squares[name]], [], count
+            torch._fused_adam_(
+                *parts,
+                lr=_RATES[name] * pace,
+                beta1=0.85,
+                beta2=0.99,
+                weight_decay=0,
+                eps=1e-15,
+                amsgrad=False,
+                maximize=False,
+            )
+            value.grad = None
 
     @torch.no_grad()
     def _judge(self, index: int, color: Tensor, alpha: Tensor, photo: Tensor) -> tuple[Tensor, Tensor]:
@@ -87,23 +100,24 @@ class Refinement:
         gains[index] = ratio.log().clamp(-1, 1)
         return (gains[index] - gains[self._near[index]].mean(0)).exp()[:, None, None], trust
 
-    def _loss(self, index: int, background: Tensor) -> Tensor:
+    def _loss(self, index: int, background: Tensor, is_coarse: bool) -> Tensor:
         view = self._views[index]
-        photo, (color, alpha) = view.picture(), shot(self.gaussians(), view.pinhole, self._distance)
+        size = fitted(view.pinhole.size, max(max(view.pinhole.size) // (1 + is_coarse), _COARSE_SIDE))
+        photo, (color, alpha) = view.picture(size), shot(self.gaussians(), view.pinhole.resized(size), self._distance)
         exposure, trust = self._judge(index, color, alpha, photo)
         # Over a new colour each time, only the right alpha gives the right picture.
         picture = torch.addcmul(color * exposure, background, 1 - alpha)
         truth = torch.addcmul(photo[:3], background, 1 - photo[3])
-        picture = torch.where((truth > 0.99) & (picture > 1), truth, picture) if _CLIP else picture  # the photo's white may be any brighter
+        picture = torch.where((truth > 0.99) & (picture > 1), truth, picture)  # the photo's white may be any brighter
         likeness = block_ssim(picture, truth)
-        loss = ((picture - truth).abs() * resize(trust[None], view.pinhole.size)).mean()
+        loss = ((picture - truth).abs() * resize(trust[None], size)).mean()
         return loss + _SSIM_WEIGHT * ((1 - likeness) * resize(trust[None], size_of(likeness))).mean()
 
     @torch.no_grad()
     def _recycle(self) -> None:
         """Splits the splats that are pulled about the most, into the places of those that hardly show."""
-        state, whole = self._optimiser.state, self.gaussians()
-        use, pull = (state[self._free[name]]["exp_avg_sq"].flatten(1).sum(1).sqrt() for name in ("color", "offsets"))
+        whole = self.gaussians()
+        use, pull = (self._squares[name].flatten(1).sum(1).sqrt() for name in ("color", "offsets"))
         pull *= whole.scales.amax(1) / self._fixed["units"][:, 0]
         count = min(int((use < 0.2 * use.mean()).sum()), int(_RECYCLED * len(use)))
         idle = use.topk(count, largest=False).indices
@@ -117,13 +131,18 @@ class Refinement:
         self._free["offsets"][busy] = 0
         for value in (self._fixed["units"], *self._free.values()):
             value[idle] = value[busy]
-        for moments in state.values():
-            moments["exp_avg"][busy] = moments["exp_avg"][idle] = 0
-            moments["exp_avg_sq"][busy] = moments["exp_avg_sq"][idle] = moments["exp_avg_sq"][busy] / 3
-        self._fixed["anchors"][busy], self._fixed["anchors"][idle] = (
-            whole.positions[busy] + apart,
-            whole.positions[busy] - apart,
-        )
+        for mean, square in zip(self._means.values(), self._squares.values(), strict=True):
+            mean[busy] = mean[idle] = 0
+            square[busy] = square[idle] = square[busy] / 3
+        self._fixed["anchors"][busy] = whole.positions[busy] + apart
+        self._fixed["anchors"][idle] = whole.positions[busy] - apart
+
+    @torch.no_grad()
+    def _keep_clear(self) -> None:
+        whole = self.gaussians()
+        is_large = whole.scales.amax(1) > _SMALL * self._distance
+        limit = self._clearance.largest(whole.positions[is_large]).mul(_LOOSE).log()
+        self._free["log_scales"][is_large] = self._free["log_scales"][is_large].minimum(limit)
 
     def run(self) -> Iterator[float]:
         """Yields the share that is done, after each step."""
@@ -131,17 +150,13 @@ class Refinement:
         while (step := int(self._fixed["step"])) < self._steps:
             if step in recyclings and step >= count:
                 self._recycle()
-            pace = min(
-                (step + 1) / 10, _LAST_RATE + (1 - _LAST_RATE) * (0.5 + 0.5 * math.cos(math.pi * step / self._steps))
-            )
-            for group, rate in zip(self._optimiser.param_groups, _RATES.values(), strict=True):
-                group["lr"] = rate * pace
-            index = int(np.random.default_rng([self._seed, step // count]).permutation(count)[step % count])
+            done = step / self._steps
+            pace = min((step + 1) / 10, _LAST_RATE + (1 - _LAST_RATE) * (0.5 + 0.5 * math.cos(math.pi * done)))
+            index = int(np.random.default_rng([self._before, step // count]).permutation(count)[step % count])
             background = torch.tensor(np.random.default_rng(step).random((3, 1, 1), np.float32), device=DEVICE)
-            self._optimiser.zero_grad()
-            self._loss(index, background).backward()
-            for value in self._free.values():
-                value.grad.nan_to_num_(0, 0, 0)  # type: ignore[union-attr]
-            self._optimiser.step()
-            self._fixed["step"] += 1
+            self._loss(index, background, is_coarse=done < _COARSE and not self._before).backward()
+            # A short run after a long one must not undo it.
+            self._descend(pace * (self._steps / (self._steps + self._before)) ** 0.5)
+            if step % 10 == 9:
+                self._keep_clear()
             yield (step + 1) / self._steps

@@ -63,7 +63,7 @@ class Example:
     def loss(self, head: Head, random: np.random.Generator) -> Tensor:
         candidates = Candidates(self._inputs, Maps(self.folder))
         budget = max(int(self._count * np.exp(random.uniform(*np.log(_SHARES)))), 100)
-        gaussians = candidates.kept_clear(Gaussians.joined([head(each) for each in candidates.evidence(budget)]))
+        gaussians = candidates.clearance.shrunk(Gaussians.joined([head(each) for each in candidates.evidence(budget)]))
         gaussians = Gaussians.joined([self._backdrop, gaussians])
         terms = []
         for index in random.permutation(len(self._targets))[:_TARGETS]:
