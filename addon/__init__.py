@@ -14,7 +14,7 @@ from .export import differences
 from .lookdev import job, overlay
 from .reconstruct import run
 from .splats.objects import upgrade
-from .ui import CLASSES, splat_files
+from .ui import CLASSES, models, splat_files
 from .ui.panels import borrowed_panels
 from .ui.settings import SceneSettings, WindowSettings
 
@@ -58,6 +58,7 @@ def unregister() -> None:
     atexit.unregister(unregister)
     _forget_file()
     setup.cancel()
+    models.cancel()
     viewport.close_all()
     worker.stop()
     for panel in borrowed_panels():

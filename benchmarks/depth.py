@@ -31,12 +31,12 @@ def main(photos: Path, truth: Path) -> None:
     lens = {"fl_x": known["fx"], "fl_y": known["fy"], "cx": known["cx"] + 0.5, "cy": known["cy"] + 0.5}
     with tempfile.TemporaryDirectory() as folder:
         (file := Path(folder, "transforms.json")).write_text(json.dumps(lens | {"frames": frames}), encoding="utf-8")
-        (done := Pipeline(Job([file], Path(folder, "out.ply"), "draft", work=Path(folder)))).run()
+        (done := Pipeline(Job([file], Path(folder, "out.ply"), "draft", work=Path(folder), geometry="builtin"))).run()
         ratios, is_sure = [], []
-        for index, view in enumerate(done.views.views):
+        for index, view in enumerate(done.geometry.views.views):
             name = next(each["depth"] for each in known["frames"] if each["image"] == view.name)
             measured = np.asarray(Image.open(truth / name)) / known["depth_units_per_metre"]
-            nearness, confidence = resize(done.maps.get("depth", index), measured.shape[::-1]).cpu().numpy()
+            nearness, confidence = resize(done.geometry.maps.get("depth", index), measured.shape[::-1]).cpu().numpy()
             ratios.append(1 / (nearness * measured)[measured > 0])
             is_sure.append(confidence[measured > 0] > 0.1)
     ratio, sure = np.concatenate(ratios), np.concatenate(is_sure)

@@ -29,6 +29,7 @@ from irradia import formats
 from irradia.lookdev.metrics import psnr
 from irradia.raster.projection import Gaussians
 from irradia.reconstruct import Job
+from irradia.reconstruct.geometry import Geometry
 from irradia.reconstruct.pipeline import Pipeline
 from irradia.reconstruct.scores import shot, ssim
 from irradia.reconstruct.views import resize
@@ -41,26 +42,39 @@ _PEER_BACKGROUND = np.array([0.6130, 0.0101, 0.3984])
 def command(*arguments: object, output: Path, work: Path) -> tuple[float, dict[str, Any]]:
     """Seconds from a cold start, and the report."""
     started, report = time.perf_counter(), output.with_suffix(".json")
-    options = [*arguments, "-o", output, "--holdout", HOLDOUT, "--report", report, "--work", work]
+    options = [
+        *arguments,
+        "-o",
+        output,
+        "--holdout",
+        HOLDOUT,
+        "--report",
+        report,
+        "--work",
+        work,
+        "--geometry",
+        "builtin",
+    ]
     subprocess.run(
         [sys.executable, "-m", "irradia", "reconstruct", *map(str, options)], check=True, capture_output=True
     )
     return time.perf_counter() - started, json.loads(report.read_bytes())
 
 
-def stages(photos: Path, folder: Path, **options: Any) -> Pipeline:
+def stages(photos: Path, folder: Path, **options: Any) -> Geometry:
     """Those of a Draft, from what is stored if they have run."""
     job = Job(
         [photos],
         folder / "draft.ply",
         "draft",
         holdout=HOLDOUT,
+        geometry="builtin",
         work=folder / "work",
         colmap=folder / "model",
         **options,
     )
     (pipeline := Pipeline(job)).run()
-    return pipeline
+    return pipeline.geometry
 
 
 def cameras(photos: Path, folder: Path, _: argparse.Namespace) -> None:
@@ -73,20 +87,21 @@ def cameras(photos: Path, folder: Path, _: argparse.Namespace) -> None:
         marks.append(time.perf_counter())
         placed = max(model.num_reg_images() for model in pycolmap.global_mapping(database, photos, scratch).values())
         marks.append(time.perf_counter())
-        _, report = command(
+        report = command(
             photos, "--quality", "draft", "--max-size", 64, output=Path(scratch, "out.ply"), work=Path(scratch)
-        )
+        )[1]
     ours = report["seconds"]["capture"] + report["seconds"]["cameras"]
     print(
-        f"pycolmap: {placed} placed in {marks[-1] - marks[0]:.1f} s {np.diff(marks).round(1)}; ours: {report['placed']} in {ours:.1f} s"
+        f"pycolmap: {placed} placed in {marks[-1] - marks[0]:.1f} s {np.diff(marks).round(1)};",
+        f"ours: {report['placed']} in {ours:.1f} s",
     )
 
 
-def _for_peer(pipeline: Pipeline, folder: Path) -> None:
+def _for_peer(geometry: Geometry, folder: Path) -> None:
     """A COLMAP project of the same undistorted pictures, without those held out."""
     model = pycolmap.Reconstruction()
     (folder / "images").mkdir(parents=True)
-    for number, view in enumerate((v for v in pipeline.all_views.views if v not in pipeline.held_out), 1):
+    for number, view in enumerate((v for v in geometry.all_views.views if v not in geometry.held_out), 1):
         (width, height), params = view.pinhole.size, [*view.pinhole.focal, *view.pinhole.centre]
         model.add_camera_with_trivial_rig(
             pycolmap.Camera(camera_id=number, model="PINHOLE", width=width, height=height, params=params)
@@ -94,7 +109,7 @@ def _for_peer(pipeline: Pipeline, folder: Path) -> None:
         image = pycolmap.Image(name=f"{number}.png", camera_id=number, image_id=number)
         model.add_image_with_trivial_frame(image, pycolmap.Rigid3d(view.pinhole.camera_from_world))
         Image.fromarray(np.load(view.path)[..., :3]).save(folder / "images" / image.name)
-    for point in pipeline.cameras.model.points3D.values():
+    for point in geometry.cameras.model.points3D.values():
         model.add_point3D(point.xyz, pycolmap.Track(), point.color)
     model.write(folder)
 
@@ -114,7 +129,8 @@ def peer(photos: Path, folder: Path, options: argparse.Namespace) -> None:
             seconds, report = command(photos, model, "--max-size", SMALL, *more, output=folder / "small.ply", work=work)
             reached = judge(folder / "small.ply", model, photos)
             print(
-                f"{report['steps']} steps, {report['splats']:,} splats: {reached:.2f} dB in {seconds:.1f} s, {spent / seconds:.1f}x",
+                f"{report['steps']} steps, {report['splats']:,} splats:",
+                f"{reached:.2f} dB in {seconds:.1f} s, {spent / seconds:.1f}x",
                 flush=True,
             )
             return float(reached)
@@ -146,9 +162,9 @@ def full(photos: Path, folder: Path, _: argparse.Namespace) -> None:
     small, done = stages(photos, folder, max_size=SMALL), stages(photos, folder)
     truths, distance = [view.picture()[:3] for view in done.held_out], done.views.distance
 
-    def rendered(name: str, pipeline: Pipeline) -> list[torch.Tensor]:
+    def rendered(name: str, geometry: Geometry) -> list[torch.Tensor]:
         gaussians = Gaussians.of(formats.read(folder / f"{name}.ply")[0])
-        pairs = zip(pipeline.held_out, done.held_out, strict=True)
+        pairs = zip(geometry.held_out, done.held_out, strict=True)
         return [resize(shot(gaussians, own.pinhole, distance)[0].clamp(0, 1), big.pinhole.size) for own, big in pairs]
 
     def nearest(view: Any) -> torch.Tensor:

@@ -82,14 +82,10 @@ def start(context: bpy.types.Context, from_view: bool = False, output: Path | No
     variables |= {} if settings.online else {"IRRADIA_OFFLINE": "1"}
 
     def work(task: Task) -> tuple[Report, Path]:
-        def listen(kind: str, value: Any) -> None:
-            if kind == "progress":
-                task.report(*value)
-
         viewport.pauses.add(_PAUSE)  # refinement would slow both engines, and spoil their times
         try:
             script, arguments = Path(__file__).parents[1] / "headless.py", [str(BACKEND), str(folder / "job.json")]
-            launch(script, arguments, check_cancel=task.check_cancel, listen=listen, variables=variables)
+            launch(script, arguments, check_cancel=task.check_cancel, listen=task.listen, variables=variables)
         finally:
             viewport.pauses.discard(_PAUSE)
             shutil.rmtree(folder, ignore_errors=True)

@@ -39,6 +39,7 @@ class Run:
         budget = max(scene.irradia.splat_budget, LIMITS["budget"][0]) if scene.irradia.splat_budget else None
         self._folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
         options = {"quality": scene.irradia.quality, "budget": budget, "max_size": scene.irradia.photo_size} | options
+        options = {"geometry": "auto" if scene.irradia.use_network else "builtin"} | options
         self.job, self.is_over = Job(inputs, Path(self._folder.name, "splats.ply"), **options), False
         self._name = text(inputs[0].parent.name if len(inputs) > 1 else inputs[0].stem) or "Scan"
         self._standard_view = standard_view
@@ -46,9 +47,8 @@ class Run:
 
         def work(task: Task) -> Result:
             def listen(kind: str, value: Any) -> None:
-                if kind == "progress":
-                    task.report(*value)
-                elif kind == "preview":
+                task.listen(kind, value)
+                if kind == "preview":
                     self._preview = value
 
             return reconstruct(self.job, listen, task.check_cancel, *settings)

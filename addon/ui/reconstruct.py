@@ -99,7 +99,7 @@ class IRRADIA_OT_reconstruct_again(Operator):
         options = {"frames": record["frames"]}
         if self.more_steps:
             options |= {"max_size": record["max_size"], "budget": record["report"]["budget"]}
-            options |= {"steps": record["report"]["steps"] + self.more_steps}
+            options |= {"steps": record["report"]["steps"] + self.more_steps, "geometry": record["report"]["geometry"]}
         _follow(run.start(context.scene, list(map(Path, record["inputs"])), earlier=root, **options))
 
 
@@ -145,6 +145,7 @@ class IRRADIA_PT_reconstruct(SidebarPanel):
     def _draw_result(self, context: bpy.types.Context, report: dict) -> None:
         box = self.layout.box()
         paragraph(box, context, f"{report['placed']} of {report['images']} photos placed")
+        paragraph(box, context, f"{report['model']}: {report['licence']}" if "model" in report else "Built-in geometry")
         row = box.row(align=True)
         row.operator("irradia.reconstruct_again")
         row.operator("irradia.reconstruct_again", text="Refine More").more_steps = _MORE_STEPS

@@ -43,6 +43,9 @@ class SceneSettings(bpy.types.PropertyGroup):
         max=LIMITS["max_size"][1],
         subtype="PIXEL",
     )
+    use_network: bpy.props.BoolProperty(  # type: ignore[valid-type]
+        name="Use for This Scene", description="Take cameras and depth from the enabled network", default=True
+    )
     former_engine: bpy.props.StringProperty(  # type: ignore[valid-type]
         description="The engine to go back to when the viewport is turned off", options={"HIDDEN"}
     )

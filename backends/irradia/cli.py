@@ -51,7 +51,13 @@ def _add_reconstruct(parser: argparse.ArgumentParser) -> None:
     )
     add("-o", "--output", type=Path, required=True, metavar="OUT.ply", help="or any other splat format")
     add("--mode", choices=["auto", "photos"], default="auto")
-    add("--geometry", choices=["auto", "builtin"], default="auto")
+    add("--geometry", choices=["auto", "builtin", "network"], help="auto uses a network if one is enabled")
+    add(
+        "--adjust",
+        action=argparse.BooleanOptionalAction,
+        help="bundle-adjust a network's cameras; default: if refining",
+    )
+    add("--head", choices=["irradia", "checkpoint"], help="whose Gaussian head makes the splats; default: irradia")
     add(
         "--quality",
         type=str.lower,
@@ -82,6 +88,10 @@ def _parser() -> argparse.ArgumentParser:
     convert.add_argument("--spz-version", type=int, choices=[2, 3, 4], default=4)
     convert.add_argument("--ascii", action="store_true", help="write a .ply as text")
     _add_reconstruct(reconstruct := commands.add_parser("reconstruct", help="make splats from photos or a video"))
+    model = commands.add_parser("model", help="list, enable or disable published networks")
+    model.add_argument("action", choices=["list", "enable", "disable"])
+    model.add_argument("source", nargs="?", default="", metavar="NAME", help="on Hugging Face; or a folder or file")
+    model.add_argument("--yes", action="store_true", help="accept the download and its licence without being asked")
     doctor = commands.add_parser("doctor", help="name the device and versions in use, and what to do about problems")
     for each, name, text in ((render, "OUT", "a .png or .exr file"), (compare, "DIR", "a folder for the report")):
         each.add_argument("scene", type=Path, metavar="SCENE.blend")
@@ -96,7 +106,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     compare.add_argument("--samples", type=_samples, metavar="N", help="of the Cycles reference; default: the scene's")
     doctor.add_argument("--python", default=_worker_python(), metavar="EXE", help="the worker's Python to examine")
-    for each in (render, compare, reconstruct, doctor):
+    for each in (render, compare, reconstruct, model, doctor):
         each.add_argument("--device", choices=["auto", "cuda", "cpu"], default="auto")
     return parser
 
@@ -110,6 +120,8 @@ def _show(kind: str, value: Any) -> None:
         print("\r\033[K" + (value[1] if kind == "progress" else ""), end="", file=sys.stderr, flush=True)
     if kind == "warning":
         print(f"warning: {value}", file=sys.stderr)
+    elif kind == "note":
+        print(value, file=sys.stderr)
     elif kind == "result":
         print(value, flush=True)
 
@@ -165,6 +177,28 @@ def _reconstruct(options: argparse.Namespace) -> None:
     )
 
 
+def _model(options: argparse.Namespace) -> None:
+    from .models import enabling, hub, registry
+
+    is_online, enabled = not os.getenv("IRRADIA_OFFLINE"), list(filter(None, map(registry.enabled, registry.ROLES)))
+    if options.action == "enable":
+        print(offer := hub.look_up(options.source, is_online), flush=True)
+        if offer.download_bytes and not (
+            options.yes or (sys.stdin.isatty() and input("Download it? [y/N] ").lower() in ("y", "yes"))
+        ):
+            raise IrradiaError("Nothing was downloaded. Pass --yes to accept.")
+        model = enabling.enable(offer, _show, device=options.device, online=is_online)
+        _show("result", f"Enabled for {model.role}: {model.proof}")
+    elif options.action == "disable":
+        if not (chosen := [each for each in enabled if options.source in ("", each.name, each.role)]):
+            raise IrradiaError(f"{options.source or 'A model'} is not enabled.")
+        for model in chosen:
+            registry.disable(model.role)
+    else:
+        lines = [f"Enabled for {each.role}: {each.name}. Licence: {each.licence}. {each.proof}" for each in enabled]
+        print(*lines or ["None is enabled."], "", *(f"{name}: {each[1]}" for name, each in hub.KNOWN.items()), sep="\n")
+
+
 def _doctor(options: argparse.Namespace) -> None:
     from .setup.doctor import diagnose
 
@@ -178,7 +212,9 @@ def main() -> None:
     options = _parser().parse_args()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        {"doctor": _doctor, "convert": _convert, "reconstruct": _reconstruct}.get(options.command, _in_blender)(options)
+        {"doctor": _doctor, "convert": _convert, "reconstruct": _reconstruct, "model": _model}.get(
+            options.command, _in_blender
+        )(options)
     except (IrradiaError, OSError) as error:
         sys.exit(f"irradia: {error}")
     except MemoryError:

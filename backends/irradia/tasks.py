@@ -47,6 +47,11 @@ class Task:
     def report(self, fraction: float, stage: str) -> None:
         self.progress = Progress(fraction, stage)
 
+    def listen(self, kind: str, value: Any) -> None:
+        """For a helper process's messages."""
+        if kind == "progress":
+            self.report(*value)
+
     def check_cancel(self) -> None:
         if self.is_cancelled:
             raise Cancelled

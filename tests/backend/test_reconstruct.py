@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import photo_samples as samples
@@ -131,16 +132,16 @@ def test_the_colmap_model_is_upright_and_in_the_splats_frame(messy, images):
 def test_its_own_model_is_read_back_with_the_sideways_photo(messy, tmp_path):
     done = run(tmp_path, messy[0] / "Tür 写真", messy[0] / "model")
     assert (done.result.report["cameras"], done.result.report["placed"]) == ("given", 9)
-    view = done.views.views[6]
+    view = done.geometry.views.views[6]
     assert view.pinhole.size[0] > view.pinhole.size[1]
-    assert done.maps.get("depth", 6)[1].mean() > 0.8
+    assert done.geometry.maps.get("depth", 6)[1].mean() > 0.8
     with pytest.raises(IrradiaError, match="could replace an input"):
         run(tmp_path, messy[0] / "Tür 写真", messy[0] / "model", colmap=messy[0] / "model")
 
 
 def test_stereo_finds_the_true_depth(known):
-    for index, view in enumerate(known.views.views):
-        nearness, confidence = known.maps.get("depth", index).cpu().numpy()
+    for index, view in enumerate(known.geometry.views.views):
+        nearness, confidence = known.geometry.maps.get("depth", index).cpu().numpy()
         off = abs(samples.trace(view.pinhole)[1] * nearness - 1)
         assert (confidence > 0.5).mean() > 0.7
         assert np.median(off) < 0.005
@@ -149,16 +150,17 @@ def test_stereo_finds_the_true_depth(known):
 
 def test_given_cameras_keep_their_frame_and_are_stood_upright(known):
     assert known.result.report["held_out"] == ["00.png", "05.png"]
-    assert not {view.name for view in known.views.views} & {"00.png", "05.png"}
+    assert not {view.name for view in known.geometry.views.views} & {"00.png", "05.png"}
     assert known.result.report["psnr"] > 23
-    assert error(known.splats, samples.camera(4)).mean() < 8
+    between = samples.camera(4)
+    assert likeness(seen(known.splats, between.resized((144, 108)))[0], samples.photo(between).reduce(2)) > 0.9
     assert np.array(known.result.world_from_model)[2] == pytest.approx([0, 0, 1, 0], abs=0.02)
 
 
 @pytest.mark.parametrize("budget", [100, 777, 12_345, 10**6])
 def test_the_budget_is_met_from_stored_geometry(known, budget):
     done = run(known.job.work.parent, *known.job.inputs, holdout=5, budget=budget)
-    assert 0.99 * min(budget, Candidates(done.views, done.maps).count()) <= len(done.splats) <= budget
+    assert 0.99 * min(budget, Candidates(done.geometry.views, done.geometry.maps).count()) <= len(done.splats) <= budget
     assert [stage for stage, seconds in done.result.report["seconds"].items() if seconds] == ["splats"]
 
 
@@ -177,13 +179,13 @@ def test_plain_regions_get_fewer_splats(tmp_path, images):
 def test_the_head_beats_its_starting_point(known):
     from irradia.reconstruct.head import gaussians_of
 
-    candidates = Candidates(known.views, known.maps)
+    candidates = Candidates(known.geometry.views, known.geometry.maps)
     plain, learned = (
         candidates.gaussians(head, 6000, lambda done: None) for head in (gaussians_of, Head.load(HEAD_WEIGHTS))
     )
     assert (
-        scores.score(learned, known.held_out[1:], 2.5)["psnr"]
-        > scores.score(plain, known.held_out[1:], 2.5)["psnr"] + 0.5
+        scores.score(learned, known.geometry.held_out[1:], 2.5)["psnr"]
+        > scores.score(plain, known.geometry.held_out[1:], 2.5)["psnr"] + 0.5
     )
 
 
@@ -279,8 +281,12 @@ def test_a_few_placed_among_many_give_no_result(tmp_path, images):
 
 
 def test_turning_on_one_spot_is_explained(tmp_path):
+    def turned(degrees):
+        rotation = (pinhole := samples.camera(degrees)).rotation
+        return replace(pinhole, camera_from_world=np.column_stack([rotation, rotation @ (0, 2.2, -1.7)]))
+
     with pytest.raises(IrradiaError, match="one spot"):
-        solve(tmp_path, [samples.photo(samples.camera(degrees, eye=(0, -2.2, 1.7))) for degrees in range(-21, 22, 6)])
+        solve(tmp_path, [samples.photo(turned(degrees)) for degrees in range(-21, 22, 6)])
 
 
 def test_two_photos_are_enough(tmp_path, images):

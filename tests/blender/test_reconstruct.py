@@ -12,10 +12,12 @@ import pytest
 from bpy_extras.object_utils import world_to_camera_view
 from mathutils import Vector
 
+from irradia.models import registry
 from irradia.reconstruct.pinhole import Pinhole
 from irradia.splats.picking import pick
 from irradia_addon.reconstruct import result, run
 from irradia_addon.splats import attributes
+from irradia_addon.ui import models
 
 
 @pytest.fixture
@@ -71,3 +73,21 @@ def test_a_failure_leaves_the_scene_as_it_was(scene, tmp_path):
     with pytest.raises(RuntimeError, match="no photos or videos"):
         bpy.ops.irradia.reconstruct(directory=str(tmp_path))
     assert before == (set(bpy.data.objects), set(bpy.data.collections))
+
+
+def test_a_model_is_shown_then_enabled_then_used(scene, photos, tmp_path, monkeypatch):
+    monkeypatch.setenv("IRRADIA_MODELS", str(tmp_path / "models"))
+    bpy.ops.irradia.choose_model(filepath=str(Path(__file__).parents[1] / "tiny_network.safetensors"))
+    assert "Licence: not stated" in str(models.latest.result)
+    assert not registry.enabled("geometry")
+    bpy.ops.irradia.enable_model()
+    scene.irradia.quality, scene.irradia.splat_budget, scene.irradia.photo_size = "DRAFT", 2000, 96
+    bpy.ops.irradia.reconstruct(directory=str(photos))
+    report = result.record_of(result.root_of(bpy.context.object))["report"]
+    assert (report["model"], report["placed"], len(bpy.context.object.data.points)) == (
+        "tiny_network.safetensors",
+        7,
+        2000,
+    )
+    bpy.ops.irradia.disable_model(role="geometry")
+    assert not registry.enabled("geometry")

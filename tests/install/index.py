@@ -18,6 +18,7 @@ VERSIONS |= {
     "pycolmap": "4.2",
     "pywavelets": "1.6",
 }
+VERSIONS |= {"psutil": "5.9"}
 PADDING = 3_000_000
 
 

@@ -31,7 +31,7 @@ class Cameras:
     world_from_model: Array  # [4, 4]: stands the model upright in Blender
 
 
-def _assemble(
+def assemble(
     placements: dict[str, Placement], source: pycolmap.Reconstruction | None, pixels: dict[str, Array]
 ) -> pycolmap.Reconstruction:
     """A model of just these images, numbered in order. It takes the source's points, seen at `pixels` if given."""
@@ -48,7 +48,7 @@ def _assemble(
         numbers |= {originals[name].image_id: number} if source else {}
     for point in source.points3D.values() if source else ():
         kept = [(numbers[each.image_id], each.point2D_idx) for each in point.track.elements if each.image_id in numbers]
-        if len(kept) >= 2:
+        if len(kept) >= min(point.track.length(), 2):
             model.add_point3D(point.xyz, pycolmap.Track([pycolmap.TrackElement(*each) for each in kept]), point.color)
     model.update_point_3d_errors()
     return model
@@ -58,7 +58,7 @@ def _pixels(image: pycolmap.Image) -> Array:
     return np.array([point.xy for point in image.points2D]).reshape(-1, 2)
 
 
-def _guesses(photos: Sequence[Photo]) -> list[pycolmap.Camera]:
+def guesses(photos: Sequence[Photo]) -> list[pycolmap.Camera]:
     shared: dict[object, pycolmap.Camera] = {}
     for photo in photos:
         focal = photo.focal or _USUAL_FOCAL * np.hypot(*photo.size)
@@ -68,7 +68,7 @@ def _guesses(photos: Sequence[Photo]) -> list[pycolmap.Camera]:
     return [shared[photo.lens, photo.size] for photo in photos]
 
 
-def _placed(model: pycolmap.Reconstruction) -> list[pycolmap.Image]:
+def well_seen(model: pycolmap.Reconstruction) -> list[pycolmap.Image]:
     return [
         image
         for image in model.images.values()
@@ -88,19 +88,19 @@ def _map(database: Path, count: int, wanted: int) -> pycolmap.Reconstruction:
     slow.mapper.abs_pose_min_num_inliers, slow.ba_global_max_refinements = 20, 2
 
     def best() -> pycolmap.Reconstruction:
-        return max(models, key=lambda model: len(_placed(model)), default=pycolmap.Reconstruction())
+        return max(models, key=lambda model: len(well_seen(model)), default=pycolmap.Reconstruction())
 
-    if 3 <= len(placed := _placed(start := best())) < wanted:
+    if 3 <= len(placed := well_seen(start := best())) < wanted:
         for frame in set(start.reg_frame_ids()) - {image.frame_id for image in placed}:
             start.deregister_frame(frame)
         start.write(folder)
         models += pycolmap.incremental_mapping(database, folder, folder / "continued", slow, folder).values()
-    if len(_placed(best())) < max(0.8 * wanted, 2):
+    if len(well_seen(best())) < max(0.8 * wanted, 2):
         models += pycolmap.incremental_mapping(database, folder, folder / "afresh", slow).values()
     return best()
 
 
-def _colour(model: pycolmap.Reconstruction, matches: Matches) -> None:
+def colour(model: pycolmap.Reconstruction, matches: Matches) -> None:
     for point in model.points3D.values():
         seen = point.track.elements[0]
         point.color = matches.features[seen.image_id - 1].colors[seen.point2D_idx]
@@ -117,30 +117,36 @@ def _standing(model: pycolmap.Reconstruction, photos: Sequence[Photo]) -> tuple[
     return standing(np.array(rotations), np.array(list(positions.values())), points, distance), distance
 
 
-def solve(photos: Sequence[Photo], scratch: Path, report: Callable[[float], None]) -> Cameras:
-    """The model's up axis is -Y, as splat files have it."""
-    guesses = _guesses(photos)
-    matches = match_photos(photos, guesses, False, database := scratch / "features.db", lambda done: report(0.7 * done))
-    diagnosis.check_matches(photos, matches)
-    if not all(photo.focal for photo in photos):
-        pycolmap.calibrate_view_graph(database, pycolmap.ViewGraphCalibrationOptions(reestimate_relative_pose=False))
-    found = _map(database, len(photos), diagnosis.largest_group(len(photos), matches))
-    placed = {image.image_id - 1: image for image in _placed(found)}
-    unplaced = diagnosis.reasons(photos, matches, set(placed))
-    diagnosis.check_model(len(photos), found, unplaced)
-    _colour(found, matches)
-
+def settled(photos: Sequence[Photo], found: pycolmap.Reconstruction, unplaced: dict[str, str]) -> Cameras:
+    """From a model of the upright photos, whose image i + 1 is photo i. Up becomes -Y, as splat files have it."""
     placements, pixels = {}, {}
-    for photo, image in ((photos[index], placed[index]) for index in sorted(placed)):
+    for photo, image in ((each, found.image(n)) for n, each in enumerate(photos, 1) if each.name not in unplaced):
         camera = pycolmap.Camera(image.camera.todict())
         camera.width, camera.height = photo.stored_size
         camera.principal_point_x, camera.principal_point_y = np.divide(photo.stored_size, 2)
+        if photo.turns % 2 and len(camera.focal_length_idxs()) == 2:
+            camera.focal_length_x, camera.focal_length_y = camera.focal_length_y, camera.focal_length_x
         placements[photo.name] = camera, pycolmap.Rigid3d(roll(-photo.turns) @ image.cam_from_world().matrix())
         pixels[photo.name] = turned_pixels(_pixels(image), photo.size, -photo.turns)
-    model = _assemble(placements, found, pixels)
+    model = assemble(placements, found, pixels)
     matrix, distance = _standing(model, photos)
     model.transform(pycolmap.Sim3d((UPRIGHT["-Y"].T @ matrix)[:3] * SUBJECT_DISTANCE_M / distance))
     return Cameras(model, unplaced, UPRIGHT["-Y"])
+
+
+def solve(
+    photos: Sequence[Photo], scratch: Path, report: Callable[[float], None], similarity: Array | None = None
+) -> Cameras:
+    database = scratch / "features.db"
+    matches = match_photos(photos, guesses(photos), False, database, lambda done: report(0.7 * done), similarity)
+    diagnosis.check_matches(photos, matches)
+    if not all(photo.focal for photo in photos):
+        pycolmap.calibrate_view_graph(database, pycolmap.ViewGraphCalibrationOptions(reestimate_relative_pose=False))
+    found = _map(database, len(photos), matches.largest_group)
+    unplaced = diagnosis.reasons(photos, matches, {image.image_id - 1 for image in well_seen(found)})
+    diagnosis.check_model(len(photos), found, unplaced)
+    colour(found, matches)
+    return settled(photos, found, unplaced)
 
 
 def adopt(path: Path, photos: Sequence[Photo], scratch: Path, report: Callable[[float], None]) -> Cameras:
@@ -150,9 +156,9 @@ def adopt(path: Path, photos: Sequence[Photo], scratch: Path, report: Callable[[
         raise IrradiaError(f"The cameras in {text(path)} name {len(placements)} of the {len(photos)} photos.")
     unplaced = {photo.name: "it is not among the given cameras" for photo in photos if photo.name not in placements}
     photos = [photo for photo in photos if photo.name in placements]
-    model = _assemble(placements, source, {})
+    model = assemble(placements, source, {})
     if model.num_points3D() < _LEAST_POINTS:
-        model = _assemble(placements, None, {})
+        model = assemble(placements, None, {})
         lenses = [model.image(number + 1).camera for number in range(len(photos))]
         matches = match_photos(photos, lenses, True, database := scratch / "features.db", report)
         options = pycolmap.IncrementalPipelineOptions(extract_colors=False, random_seed=0)
@@ -162,7 +168,7 @@ def adopt(path: Path, photos: Sequence[Photo], scratch: Path, report: Callable[[
         options.mapper.filter_max_reproj_error = longest / 100
         if matches.verified:
             model = pycolmap.triangulate_points(model, database, scratch, scratch, options=options)
-            _colour(model, matches)
+            colour(model, matches)
     if model.num_points3D() < _LEAST_POINTS:
         raise IrradiaError(
             f"The photos have no detail in common as seen by the cameras in {text(path)}. "

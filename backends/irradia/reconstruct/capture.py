@@ -27,7 +27,13 @@ class Capture:
         return Capture([Photo(**each | {"size": tuple(each["size"])}) for each in data["photos"]], data["unread"])
 
 
-def read(inputs: Inputs, span: tuple[int, int] | None, folder: Path, report: Callable[[float], None]) -> Capture:
+def read(
+    inputs: Inputs,
+    span: tuple[int, int] | None,
+    folder: Path,
+    report: Callable[[float], None],
+    describe: video.Describe | None = None,
+) -> Capture:
     """A video's frames, within `span`, are saved in the folder."""
     capture, names = Capture([], {}), unique_names(inputs.photos + inputs.videos)
 
@@ -44,7 +50,7 @@ def read(inputs: Inputs, span: tuple[int, int] | None, folder: Path, report: Cal
         report(done / len(names))
     for done, path in enumerate(inputs.videos, len(stills)):
         name, own = names[done], lambda share, done=done: report((done + share) / len(names))
-        capture.photos += attempt(name, lambda: video.extract(name, path, span, folder / str(done), own))  # noqa: B023
+        capture.photos += attempt(name, lambda: video.extract(name, path, span, folder / str(done), own, describe))  # noqa: B023
     capture.photos.sort(key=lambda photo: photo.name)
     if len(capture.photos) < 2:
         unread = "".join(f"{name} cannot be read: {why}. " for name, why in sorted(capture.unread.items())[:3])

@@ -11,7 +11,7 @@ import pycolmap
 
 from ..errors import IrradiaError
 from .matching import Matches
-from .pairs import Pair, components
+from .pairs import Pair
 from .photos import Photo
 
 _PLAIN = "it is blurred, dark or has too little detail"
@@ -26,10 +26,6 @@ _ONE_SPOT = (
 )
 _LEAST_SHARE, _ENOUGH = 0.3, 20  # of the photos must be placed, unless that many are
 _LEAST_ANGLE = np.radians(1.5)
-
-
-def largest_group(count: int, matches: Matches) -> int:
-    return int(np.bincount(components(count, list(matches.verified))).max())
 
 
 def reasons(photos: Sequence[Photo], matches: Matches, placed: set[int]) -> dict[str, str]:

@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-import json
 import os
-import sys
-import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .. import processes
 from ..errors import IrradiaError
 from ..formats import ending_of
-from ..messages import Listener
-from ..worker.client import worker_command, worker_environment
+from ..worker.calls import call
 
-QUALITIES = ("draft", "standard", "high")
+CHOICES = {"quality": ["draft", "standard", "high"], "geometry": ["auto", "builtin", "network"]}
+CHOICES["head"] = ["irradia", "checkpoint"]
 LIMITS = {"budget": (100, 20_000_000), "max_size": (64, 4096), "holdout": (2, 10**6), "steps": (0, 10**6)}
 DEFAULT_SIZE = 1600
 _PATHS = ("output", "colmap", "report", "work")
@@ -36,6 +32,9 @@ class Job:
     colmap: Path | None = None
     report: Path | None = None
     work: Path | None = None  # where the stages are kept, in place of the cache
+    geometry: str = "auto"  # a network if one is enabled
+    adjust: bool | None = None  # whether bundle adjustment follows a network; by default it does before refinement
+    head: str = "irradia"  # or the checkpoint's own Gaussian head
 
     def __post_init__(self) -> None:
         given = [self.inputs] if isinstance(self.inputs, str | os.PathLike) else self.inputs
@@ -46,9 +45,18 @@ class Job:
         for name, (least, most) in LIMITS.items():
             if (value := getattr(self, name)) is not None and not (isinstance(value, int) and least <= value <= most):
                 raise IrradiaError(f"The {name.replace('_', ' ')} must be a whole number from {least:,} to {most:,}.")
-        if self.quality not in QUALITIES:
-            raise IrradiaError("The quality must be draft, standard or high.")
+        for name, choices in CHOICES.items():
+            if getattr(self, name) not in choices:
+                raise IrradiaError(f"The {name} must be one of {', '.join(choices)}.")
         ending_of(self.output)
+
+    @property
+    def refines(self) -> bool:
+        return self.quality != "draft" if self.steps is None else self.steps > 0
+
+    @property
+    def adjusts(self) -> bool:
+        return self.refines if self.adjust is None else self.adjust
 
 
 @dataclass
@@ -58,31 +66,9 @@ class Result:
     world_from_model: list[list[float]]  # [4, 4]: stands the splats and cameras upright in Blender's axes
 
 
-def reconstruct(
-    job: Job,
-    listen: Callable[[str, Any], None] = lambda kind, value: None,
-    check_cancel: Callable[[], None] = lambda: None,
-    python: str | None = None,
-    device: str = "auto",
-    online: bool = True,
-) -> Result:
-    """`listen` hears "progress" (share, text), "warning" (text) and "preview" (a PLY file, its world_from_model).
+def reconstruct(job: Job, *arguments: Any, **options: Any) -> Result:
+    """The rest is as for `irradia.worker.calls.call`. Stages that have finished are kept for the next call.
 
-    If either callback raises, the work stops. Its finished stages are kept for the next call.
+    `listen` hears "progress" (share, text), "note" and "warning" (text), and "preview" (a PLY file, world_from_model).
     """
-    results: list[Result] = []
-    listener = Listener(
-        lambda kind, value: results.append(Result(**value)) if kind == "result" else listen(kind, value)
-    )
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        (file := Path(folder, "job.json")).write_text(json.dumps(vars(job), default=str), encoding="utf-8")
-        command = [*worker_command(python or os.getenv("IRRADIA_PYTHON") or sys.executable), "--reconstruct", file]
-        command += [] if online else ["--offline"]
-        status = processes.run(command, listener.read, check_cancel, worker_environment(device), is_patient=True)
-        log = Path(folder, "log").read_text("utf-8", "replace").strip() if Path(folder, "log").exists() else ""
-    if results:
-        return results[0]
-    if listener.failure:
-        raise IrradiaError(listener.failure)
-    why = "It may have run out of memory." if status == -9 else log.rpartition("\n")[2] or listener.last_line
-    raise IrradiaError(f"The reconstruction stopped with status {status}. {why}".strip())
+    return Result(**call("reconstruct.pipeline", vars(job), *arguments, **options))

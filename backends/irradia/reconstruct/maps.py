@@ -25,11 +25,13 @@ class Maps:
     def _read(self, name: str, index: int) -> Tensor:
         return torch.from_numpy(np.load(self._path(name, index))).to(DEVICE)
 
+    def put(self, name: str, index: int, planes: Tensor) -> None:
+        with replacing(self._path(name, index)) as partial:
+            np.save(partial, planes.contiguous().cpu().numpy())
+
     def ensure(self, name: str, index: int, work: Callable[[int], Tensor]) -> None:
         if not self._path(name, index).exists():
-            planes = work(index).contiguous().cpu().numpy()
-            with replacing(self._path(name, index)) as partial:
-                np.save(partial, planes)
+            self.put(name, index, work(index))
 
     def discard(self, name: str) -> None:
         for path in self.folder.glob(f"{name}-*.npy"):

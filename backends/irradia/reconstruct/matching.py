@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pycolmap
 
+from ..scene.data import Array
 from ..tasks import in_parallel
 from . import pairs
 from .calibration import turns_between
@@ -26,6 +27,10 @@ class Matches:
     features: list[Features]
     verified: dict[Pair, pycolmap.TwoViewGeometry]
 
+    @property
+    def largest_group(self) -> int:
+        return int(np.bincount(pairs.components(len(self.features), list(self.verified))).max())
+
 
 def match_photos(
     photos: Sequence[Photo],
@@ -33,6 +38,7 @@ def match_photos(
     as_stored: bool,
     path: Path,
     report: Callable[[float], None],
+    similarity: Array | None = None,
 ) -> Matches:
     """Each photo has a camera, of its upright or its stored pixels, which others may share. Image i + 1 is photo i."""
     features: list[Features] = []
@@ -82,5 +88,5 @@ def match_photos(
                 database.write_image(image, use_image_id=True)
                 database.write_frame(frame, use_frame_id=True)
                 database.write_keypoints(number, each.points.astype("float32"))
-            pairs.explore(features, pairs.similarities(features), verify)
+            pairs.explore(features, pairs.similarities(features) if similarity is None else similarity, verify)
     return found

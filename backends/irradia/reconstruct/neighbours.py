@@ -28,7 +28,7 @@ class Neighbours:
 def _probes(pinhole: Pinhole, depths: Array) -> Array:
     """[N, 3] points all over the picture, also nearer than the features, which crowd where matching is easy."""
     pixels = (np.mgrid[:8, :8].reshape(2, -1).T + 0.5) / 8 * pinhole.size
-    rays = np.column_stack([(pixels - pinhole.centre) / pinhole.focal, np.ones(len(pixels))]) @ pinhole.rotation
+    rays = pinhole.rays(pixels)
     return np.concatenate(
         [pinhole.position + rays * each for each in np.percentile(depths if len(depths) else 1, [3, 40])]
     )

@@ -57,6 +57,10 @@ class Pinhole:
         focal, size = (self.focal[::-1], self.size[::-1]) if turns % 2 else (self.focal, self.size)
         return Pinhole(roll(turns) @ self.camera_from_world, focal, turned_pixels(self.centre, self.size, turns), size)
 
+    def rays(self, pixels: Array) -> Array:
+        """[..., 3] in the world, of depth 1, through [..., 2]."""
+        return (pixels - self.centre) / self.focal @ self.rotation[:2] + self.rotation[2]
+
     def project(self, points: Array) -> tuple[Array, Array]:
         """Pixels [N, 2] and depths [N]. Points outside the picture or behind it get depth 0."""
         local = points @ self.rotation.T + self.camera_from_world[:, 3]

@@ -7,9 +7,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from .store import Stage
+
+Report = Callable[[float], None]  # takes the share of a stage that is done
 # Each stage's label, and its rough share of the time.
 _STAGES = {
     "capture": ("Reading the photos", 2),
+    "network": ("Running the network", 25),
     "cameras": ("Placing the cameras", 18),
     "views": ("Straightening the photos", 1),
     "depth": ("Measuring depth", 15),
@@ -24,14 +28,21 @@ def _duration(seconds: float) -> str:
 
 
 class Progress:
-    def __init__(self, tell: Callable[[str, Any], None], refines: bool) -> None:
-        self._tell, self._names = tell, [name for name in _STAGES if refines or name != "refinement"]
-        self.seconds = dict.fromkeys(self._names, 0.0)
+    def __init__(self, tell: Callable[[str, Any], None]) -> None:
+        self.tell, self.seconds = tell, dict.fromkeys(_STAGES, 0.0)
+
+    def skip(self, **stages: bool) -> None:
+        self.seconds = {name: spent for name, spent in self.seconds.items() if not stages.get(name)}
+
+    def ensure(self, stage: Stage, work: Callable[[Report], Any]) -> None:
+        if not stage.is_done:
+            with self.stage(stage.name) as report:
+                work(report)
+            stage.finish()
 
     @contextmanager
-    def stage(self, name: str) -> Iterator[Callable[[float], None]]:
-        """Yields a function that takes the share of the stage that is done."""
-        index, efforts = self._names.index(name), [_STAGES[each][1] for each in self._names]
+    def stage(self, name: str) -> Iterator[Report]:
+        index, efforts = list(self.seconds).index(name), [_STAGES[each][1] for each in self.seconds]
         started, told, first = time.monotonic(), -1e9, 0.0
 
         def report(done: float) -> None:
@@ -41,7 +52,7 @@ class Progress:
                 text, told = f"{index + 1}/{len(efforts)} {_STAGES[name][0]}", now
                 if now - started > 2 and done - first > 0.01:
                     text += f", {_duration((now - started) * (1 - done) / (done - first))} left"
-                self._tell("progress", ((sum(efforts[:index]) + done * efforts[index]) / sum(efforts), text))
+                self.tell("progress", ((sum(efforts[:index]) + done * efforts[index]) / sum(efforts), text))
 
         report(0)
         yield report

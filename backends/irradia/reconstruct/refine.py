@@ -12,6 +12,7 @@ from torch.nn.functional import adaptive_avg_pool2d, avg_pool2d, normalize, pad
 
 from ..gi.arrays import DEVICE
 from ..raster.projection import Gaussians
+from ..splats.harmonics import C0
 from ..splats.transform import matrices
 from .clearance import Clearance
 from .filling import blur
@@ -22,12 +23,16 @@ from .views import Views, resize, size_of
 
 BANDS = 9  # of the spherical harmonics: degree 2
 # Positions move in units of each splat's own first size, so near and far ones settle alike.
-_RATES = {"offsets": 0.12, "log_scales": 0.04, "rotations": 0.02, "logits": 0.12, "color": 0.025, "sheen": 0.009}
+_RATES = {"offsets": 0.12, "log_scales": 0.018, "rotations": 0.02, "logits": 0.045, "color": 0.011, "sheen": 0.007}
+_DECAYS = {"sheen": 1.0}  # so that it stays only where the photos keep asking for it
+_RANGE = 0.55  # of a splat's mean colour, around middle grey
+_USUAL_STEPS = 700  # for which those rates hold
 _LAST_RATE = 0.08  # as a share of the first
 _SSIM_WEIGHT = 0.2
 _RECYCLINGS, _RECYCLED = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6), 0.08  # when, as shares of the run; and of the splats, at most
 _NEAR = 4  # a photo's exposure counts against so many around it. What they share is how the scene looks from there
-_COARSE, _COARSE_SIDE = 0.6, 400  # the share of a first run at half size, and the least that is halved to
+_COARSE = 0.4, 0.75  # a first run has photos at a quarter of their size until the one, and at half until the other
+_COARSE_SIDE = 250  # but none smaller than this
 _SMALL = 0.004  # of the typical distance: no splat of this size veils a camera
 _LOOSE = 2  # times the size that the clearance allows at first
 _BLOCK = 8  # pixels on a side, over which a photo is judged to disagree
@@ -71,13 +76,20 @@ class Refinement:
         count = [self._fixed["step"].add_(1).float().to(DEVICE)]
         for name, value in self._free.items():
             assert value.grad is not None
-            parts = [value], [value.grad.nan_to_num_(0, 0, 0)], [self._means[name]], [self._squares[name]], [], count
-            torch._fused_adam_(
+            parts: tuple[list[Tensor], ...] = (
+                [value],
+                [value.grad.nan_to_num_(0, 0, 0)],
+                [self._means[name]],
+                [self._squares[name]],
+                [],
+                count,
+            )
+            torch._fused_adamw_(
                 *parts,
                 lr=_RATES[name] * pace,
                 beta1=0.85,
                 beta2=0.99,
-                weight_decay=0,
+                weight_decay=_DECAYS.get(name, 0),
                 eps=1e-15,
                 amsgrad=False,
                 maximize=False,
@@ -100,9 +112,9 @@ class Refinement:
         gains[index] = ratio.log().clamp(-1, 1)
         return (gains[index] - gains[self._near[index]].mean(0)).exp()[:, None, None], trust
 
-    def _loss(self, index: int, background: Tensor, is_coarse: bool) -> Tensor:
+    def _loss(self, index: int, background: Tensor, shrink: int) -> Tensor:
         view = self._views[index]
-        size = fitted(view.pinhole.size, max(max(view.pinhole.size) // (1 + is_coarse), _COARSE_SIDE))
+        size = fitted(view.pinhole.size, max(max(view.pinhole.size) // shrink, _COARSE_SIDE))
         photo, (color, alpha) = view.picture(size), shot(self.gaussians(), view.pinhole.resized(size), self._distance)
         exposure, trust = self._judge(index, color, alpha, photo)
         # Over a new colour each time, only the right alpha gives the right picture.
@@ -140,6 +152,7 @@ class Refinement:
     @torch.no_grad()
     def _keep_clear(self) -> None:
         whole = self.gaussians()
+        self._free["color"].clamp_(-_RANGE / C0, _RANGE / C0)
         is_large = whole.scales.amax(1) > _SMALL * self._distance
         limit = self._clearance.largest(whole.positions[is_large]).mul(_LOOSE).log()
         self._free["log_scales"][is_large] = self._free["log_scales"][is_large].minimum(limit)
@@ -147,6 +160,9 @@ class Refinement:
     def run(self) -> Iterator[float]:
         """Yields the share that is done, after each step."""
         count, recyclings = len(self._views), {int(share * self._steps) for share in _RECYCLINGS}
+        # Splats that travel far fit the photos at the cost of other views, so a longer run takes smaller steps.
+        # And a short run after a long one must not undo it.
+        haste = min(max((_USUAL_STEPS * self._steps) ** 0.5 / (self._steps + self._before), 0.05), 2)
         while (step := int(self._fixed["step"])) < self._steps:
             if step in recyclings and step >= count:
                 self._recycle()
@@ -154,9 +170,8 @@ class Refinement:
             pace = min((step + 1) / 10, _LAST_RATE + (1 - _LAST_RATE) * (0.5 + 0.5 * math.cos(math.pi * done)))
             index = int(np.random.default_rng([self._before, step // count]).permutation(count)[step % count])
             background = torch.tensor(np.random.default_rng(step).random((3, 1, 1), np.float32), device=DEVICE)
-            self._loss(index, background, is_coarse=done < _COARSE and not self._before).backward()
-            # A short run after a long one must not undo it.
-            self._descend(pace * (self._steps / (self._steps + self._before)) ** 0.5)
+            self._loss(index, background, 1 if self._before else 2 ** sum(done < share for share in _COARSE)).backward()
+            self._descend(pace * haste)
             if step % 10 == 9:
                 self._keep_clear()
             yield (step + 1) / self._steps

@@ -7,14 +7,14 @@ found there. A pixel is confident once other views agree with it; `completion` g
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from ..gi.arrays import DEVICE, Float, dr
+from ..gi.arrays import DEVICE, Float, dr, uniform
 from ..gi.fused import Row
 from .completion import Completion
 from .filling import blur, spread
@@ -45,11 +45,11 @@ def _with_slopes(nearness: Tensor) -> Tensor:
     return torch.stack([nearness, across, down])
 
 
-def _vote(_: Row, sight: Sight, sums: Row) -> Row:
+def _vote(leeway: Float, _: Row, sight: Sight, sums: Row) -> Row:
     nearness, across, down, cost = sight.shown
     gap = (nearness + across * sight.astray.x + down * sight.astray.y) / (sight.nearness + 1e-20) - 1
-    # Within a pixel of disparity; but a short baseline makes that too easy, and a long one too hard.
-    agrees = sight.is_inside & (abs(gap) < dr.clip(1.3 / sight.parallax, 0.01, 0.08)) & (cost < 0.7)
+    # Within `leeway` pixels of disparity; but a short baseline makes that too easy, and a long one too hard.
+    agrees = sight.is_inside & (abs(gap) < dr.clip(leeway / sight.parallax, 0.01, 0.08)) & (cost < 0.7)
     return [sums[0] + Float(agrees), sums[1] + (gap & agrees), sums[2] + Float(sight.is_inside)]
 
 
@@ -105,7 +105,9 @@ class Stereo:
         witnesses = Witnesses(
             [views[i].pinhole for i in (index, *checkers)], [self._maps.get(name, i) for i in (index, *checkers)]
         )
-        votes, change, chances = witnesses.ask(views[index].pinhole, planes[:1], 3, _vote)
+        votes, change, chances = witnesses.ask(
+            views[index].pinhole, planes[:1], 3, partial(_vote, uniform(max(nearness.shape) / 190))
+        )
         texture = blur((grey - blur(grey, 1)).abs(), 1)
         evidence = votes / (chances / 2).clamp(1, 2) * ((0.85 - cost) / 0.3).clamp(0, 1) * (texture / 0.6).clamp(max=1)
         confidence = evidence.clamp(max=1) * (picture[3] > 0.5)

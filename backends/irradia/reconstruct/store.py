@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import shutil
@@ -9,11 +10,12 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from platformdirs import user_cache_path
 
 from .. import __version__
-from ..files import InUseError, locked
+from ..files import InUseError, locked, write_atomically
 from ..scene.data import digest
 
 KEPT_BYTES, KEPT_DAYS = 10 * 2**30, 60
@@ -60,6 +62,16 @@ class Stage:
     @property
     def is_done(self) -> bool:
         return (self.folder / "done").exists()
+
+    @property
+    def has_saved(self) -> bool:
+        return (self.folder / "stage.json").exists()
+
+    def save(self, value: Any) -> None:
+        write_atomically(self.folder / "stage.json", json.dumps(value).encode())
+
+    def load(self) -> Any:
+        return json.loads((self.folder / "stage.json").read_bytes())
 
     def finish(self) -> None:
         (self.folder / "done").touch()

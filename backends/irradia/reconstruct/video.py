@@ -15,8 +15,10 @@ from PIL import Image
 from .. import srgb
 from ..errors import IrradiaError
 from ..scene.data import Array
+from .partition import keyframes
 from .photos import Photo, fitted
 
+Describe = Callable[[list[Photo]], Array]  # gives the similarity of each pair
 MAX_MINUTES = 60
 FEWEST, MOST = 24, 150  # frames picked
 _MOTION_FOR_A_FRAME = 0.03  # of the picture's longer side
@@ -72,10 +74,10 @@ def _survey(frames: Iterator[tuple[int, av.VideoFrame]]) -> Array:
     return np.array(rows).reshape(-1, 3).T
 
 
-def pick(sharpness: Array, motion: Array) -> list[int]:
+def pick(sharpness: Array, motion: Array, most: int) -> list[int]:
     """The sharpest of each stretch of equal motion, with a lean to its middle."""
     travelled = np.cumsum(motion + 1e-6)
-    count = int(min(np.clip(travelled[-1] / _MOTION_FOR_A_FRAME, FEWEST, MOST), max(len(motion) // 3, 2)))
+    count = int(min(np.clip(travelled[-1] / _MOTION_FOR_A_FRAME, FEWEST, most), max(len(motion) // 3, 2)))
     stretch, within = np.divmod(travelled * count / (travelled[-1] * (1 + 1e-9)), 1)
     worth = sharpness * (1 - 0.4 * (within - 0.5) ** 2)
     picked = [int(np.where(stretch == each, worth, -1).argmax()) for each in np.unique(stretch)]
@@ -108,15 +110,23 @@ def _picture(frame: av.VideoFrame, pixel_aspect: float) -> Image.Image:
 
 
 def extract(
-    name: str, path: Path, span: tuple[int, int] | None, folder: Path, report: Callable[[float], None]
+    name: str,
+    path: Path,
+    span: tuple[int, int] | None,
+    folder: Path,
+    report: Callable[[float], None],
+    describe: Describe | None = None,
 ) -> list[Photo]:
-    """Saves the picked frames in the folder. The error's message is a reason, without the name."""
+    """Saves the picked frames in the folder. The error's message is a reason, without the name.
+
+    With `describe`, a long video gives twice as many, of which the most diverse are kept.
+    """
     photos = []
     try:
         numbers, sharpness, motion = _survey(_decoded(path, span, lambda done: report(done / 2)))
         if not len(numbers):
             raise IrradiaError("it has no frames in that range" if span else "it has no frames")
-        picked = {int(numbers[index]) for index in pick(sharpness, motion)}
+        picked = {int(numbers[index]) for index in pick(sharpness, motion, MOST * (2 if describe else 1))}
         with path.open("rb") as file, av.open(file, metadata_errors="ignore") as container:
             pixel_aspect = float(container.streams.video[0].sample_aspect_ratio or 1)
         folder.mkdir(parents=True, exist_ok=True)
@@ -129,4 +139,4 @@ def extract(
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EACCES):
             raise
         raise IrradiaError("it is damaged, or is not a video") from error
-    return photos
+    return [photos[index] for index in keyframes(describe(photos), MOST)] if describe and len(photos) > MOST else photos

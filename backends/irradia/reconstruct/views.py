@@ -104,29 +104,39 @@ class Views:
         )
 
 
-def _undistorted(photo: Photo, image: pycolmap.Image, longest: int) -> tuple[Pinhole, Array]:
-    camera, turns = image.camera, turns_between(photo, image.camera)
-    ideal = pycolmap.undistort_camera(pycolmap.UndistortCameraOptions(), camera)
-    pinhole = Pinhole(image.cam_from_world().matrix(), ideal.params[:2], ideal.params[2:], (ideal.width, ideal.height))
-    # The photo may be larger or smaller than the one that its camera was solved from.
-    factor = max(photo.size) / max(camera.width, camera.height)
-    whole = round(ideal.width * factor), round(ideal.height * factor)
-    size, ample = fitted(whole, longest), fitted(whole, 2 * longest if 2 * longest <= max(whole) else longest)
-    source = load(photo, fitted(photo.size, round(max(photo.size) * max(ample) / max(whole))))
-    pixels = torch.from_numpy(np.rot90(np.asarray(source), -turns).copy()).permute(2, 0, 1)[None].float()
+def _ideal(image: pycolmap.Image) -> Pinhole:
+    """The widest one that the photo fills, of its stored pixels."""
+    ideal = pycolmap.undistort_camera(pycolmap.UndistortCameraOptions(), image.camera)
+    return Pinhole(image.cam_from_world().matrix(), ideal.params[:2], ideal.params[2:], (ideal.width, ideal.height))
 
-    columns, rows = (np.linspace(0.5, side - 0.5, side // _WARP_STEP + 2) for side in ample)
-    places, warped = np.stack(np.meshgrid(columns, rows), axis=2), pinhole.resized(ample)
-    rays = np.dstack([(places - warped.centre) / warped.focal, np.ones(places.shape[:2])])
+
+def undistorted(planes: Tensor, photo: Photo, image: pycolmap.Image, size: tuple[int, int], mode: str) -> Tensor:
+    """From [C, H, W] over the upright photo, to this size over its view."""
+    camera, turns = image.camera, turns_between(photo, image.camera)
+    pinhole = _ideal(image).resized(size[::-1] if turns % 2 else size)
+    columns, rows = (np.linspace(0.5, side - 0.5, side // _WARP_STEP + 2) for side in pinhole.size)
+    places = np.stack(np.meshgrid(columns, rows), axis=2)
+    rays = np.dstack([(places - pinhole.centre) / pinhole.focal, np.ones(places.shape[:2])])
     grid = camera.img_from_cam(rays.reshape(-1, 3)).reshape(places.shape) / (camera.width, camera.height) * 2 - 1
     dense = interpolate(
-        torch.tensor(grid).float().permute(2, 0, 1)[None], ample[::-1], mode="bilinear", align_corners=True
+        planes.new_tensor(grid).permute(2, 0, 1)[None], pinhole.size[::-1], mode="bilinear", align_corners=True
     )
-    pixels = grid_sample(pixels, dense.permute(0, 2, 3, 1), "bicubic", "border", align_corners=False)
-    array = pixels[0].round_().clamp_(0, 255).byte().permute(1, 2, 0).numpy()
+    stored = planes.rot90(-turns, (1, 2))[None]
+    return grid_sample(stored, dense.permute(0, 2, 3, 1), mode, "border", align_corners=False)[0].rot90(turns, (1, 2))
+
+
+def _straightened(photo: Photo, image: pycolmap.Image, longest: int) -> tuple[Pinhole, Array]:
+    pinhole = _ideal(image).turned(turns_between(photo, image.camera))
+    # The photo may be larger or smaller than the one that its camera was solved from.
+    factor = max(photo.size) / max(image.camera.width, image.camera.height)
+    whole = round(pinhole.size[0] * factor), round(pinhole.size[1] * factor)
+    size, ample = fitted(whole, longest), fitted(whole, 2 * longest if 2 * longest <= max(whole) else longest)
+    source = load(photo, fitted(photo.size, round(max(photo.size) * max(ample) / max(whole))))
+    planes = undistorted(torch.from_numpy(np.array(source)).permute(2, 0, 1).float(), photo, image, ample, "bicubic")
+    array = planes.round_().clamp_(0, 255).byte().permute(1, 2, 0).numpy()
     array = np.asarray(Image.frombytes(source.mode, ample, array.tobytes()).resize(size, Image.Resampling.BOX))
     array = array if array.shape[2] == 4 else np.dstack([array, np.full(array.shape[:2], 255, np.uint8)])
-    return pinhole.resized(size).turned(turns), np.ascontiguousarray(np.rot90(array, turns))
+    return pinhole.resized(size), array
 
 
 def prepare(
@@ -138,7 +148,7 @@ def prepare(
 
     def one(index: int) -> View:
         photo, image = placed[index]
-        pinhole, pixels = _undistorted(photo, image, longest)
+        pinhole, pixels = _straightened(photo, image, longest)
         np.save(path := folder / f"{index:04}.npy", pixels)
         seen = [rows[point.point3D_id] for point in image.get_observation_points2D()]
         view = View(photo.name, pinhole, path, np.unique(np.array(seen, int)))

@@ -22,7 +22,7 @@ def fit(
     module: nn.Module, loss: Callable[[np.random.Generator], Tensor], steps: int, rate: float, checkpoint: Path
 ) -> None:
     """Trains `module` up to step `steps`, going on from the checkpoint if there is one."""
-    named = dict(module.named_parameters())
+    named = {name: each for name, each in module.named_parameters() if each.requires_grad}
     # Constants that act alone must travel much further than a layer's weights.
     groups = [[p for name, p in named.items() if name.endswith(("weight", "bias")) == layer] for layer in (True, False)]
     optimiser = torch.optim.Adam([{"params": group} for group in groups], betas=(0.9, 0.98))
@@ -30,7 +30,7 @@ def fit(
     if checkpoint.exists():
         stored = load_file(checkpoint)
         first = int(stored["step"])
-        module.load_state_dict({name: stored[name] for name in named})
+        module.load_state_dict({name: stored[name] for name in named}, strict=False)
         for name, parameter in named.items():
             optimiser.state[parameter] = {
                 key: stored[f"{name}/{key}"].to("cpu" if key == "step" else parameter.device) for key in _ADAM

@@ -84,7 +84,7 @@ def photograph(renderer: Renderer, seed: int, count: int, longest: int, folder: 
     points = []
     for pinhole, _, depth in shots:
         pixels = random.integers(pinhole.size, size=(_POINTS, 2))
-        rays = np.column_stack([(pixels + 0.5 - pinhole.centre) / pinhole.focal, np.ones(_POINTS)]) @ pinhole.rotation
+        rays = pinhole.rays(pixels + 0.5)
         depths = depth[pixels[:, 1], pixels[:, 0]]
         points.append((pinhole.position + rays * depths[:, None])[depths < 60])
     found, views = np.concatenate(points), []

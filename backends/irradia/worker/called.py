@@ -1,4 +1,4 @@
-"""The main function of a reconstruction's own process."""
+"""The main function of the process that `calls` starts."""
 
 from __future__ import annotations
 
@@ -8,12 +8,12 @@ import signal
 import sys
 import threading
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 from ..errors import explain
 from ..messages import say
-from ..worker import llvm
-from .job import Job
+from . import llvm
 
 
 def _end_with_parent(pipe: int) -> None:
@@ -22,7 +22,7 @@ def _end_with_parent(pipe: int) -> None:
 
 
 def main() -> None:
-    file = Path(sys.argv[sys.argv.index("--reconstruct") + 1])
+    file = Path(sys.argv[sys.argv.index("--call") + 1])
     # Messages take the pipes for themselves. Whatever libraries print goes to a log.
     tell = partial(say, stream=os.fdopen(os.dup(1), "w"))
     threading.Thread(target=_end_with_parent, args=(os.dup(0),), daemon=True).start()
@@ -32,9 +32,8 @@ def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:
         llvm.ensure("--offline" not in sys.argv, lambda text: tell("progress", (0.0, text)))
-        from .pipeline import Pipeline
-
-        tell("result", vars(Pipeline(Job(**json.loads(file.read_bytes())), tell).run()))
+        module, request = json.loads(file.read_bytes())
+        tell("result", import_module(f"irradia.{module}").serve(request, tell))
     except Exception as error:
         tell("error", explain(error))
     os._exit(0)

@@ -1,0 +1,48 @@
+"""Checks where a job will write, and writes there."""
+
+from __future__ import annotations
+
+import json
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import pycolmap
+
+from .. import formats
+from ..errors import IrradiaError
+from ..files import replacing, write_atomically
+from ..splats.data import Splats
+from .inputs import PHOTO_ENDINGS, VIDEO_ENDINGS, Inputs, text
+from .job import Job
+
+
+def check(job: Job, given: Inputs) -> None:
+    """Before any work: that the outputs can be written, and would replace no input."""
+    sources = {path.resolve() for path in (*given.photos, *given.videos, *filter(None, [given.cameras]))}
+    targets = list(filter(None, [job.output, job.report, job.colmap]))
+    if len(set(targets)) < len(targets):
+        raise IrradiaError("The splats, the report and the COLMAP model each need a name of their own.")
+    for target in targets:
+        if target.resolve() in sources or target.suffix.lower() in PHOTO_ENDINGS + VIDEO_ENDINGS:
+            raise IrradiaError(f"Writing {text(target)} could replace an input. Choose another name.")
+        if target.exists() and target.is_dir() != (target == job.colmap):
+            raise IrradiaError(f"{text(target)} is {'a folder' if target.is_dir() else 'not a folder'}.")
+        folder = target if target.is_dir() else next(up for up in target.parents if up.exists())
+        try:
+            tempfile.TemporaryFile(dir=folder).close()
+        except OSError as error:
+            raise IrradiaError(f"{text(target)} cannot be written: {error.strerror}.") from error
+
+
+def write(job: Job, splats: Splats, model: pycolmap.Reconstruction, report: dict[str, Any]) -> None:
+    formats.write(job.output, splats)
+    if job.colmap:
+        with tempfile.TemporaryDirectory() as folder:
+            model.write(folder)
+            for part in Path(folder).iterdir():
+                with replacing(job.colmap / part.name) as partial:
+                    shutil.copyfile(part, partial)
+    if job.report:
+        write_atomically(job.report, json.dumps(report, indent=2, ensure_ascii=False).encode())

@@ -1,0 +1,91 @@
+"""Tries a model on a few renders whose cameras are known, so that a wrong or untrained one never reaches a scene."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+from scipy.spatial.transform import Rotation
+
+from ..errors import IrradiaError
+from ..gi.arrays import DEVICE
+from ..lookdev.metrics import psnr
+from ..raster.projection import Gaussians
+from . import descriptors, scores
+from .checkpoint_head import chunk_splats
+from .chunks import Chunks
+from .photos import Photo, examine
+from .pinhole import Pinhole
+from .still_life import StillLife, camera
+from .vggt.checkpoints import load
+from .vggt.dinov2 import Dinov2
+from .vggt.network import Network
+from .views import size_of
+
+_DEGREES, _SIZE = (0, -24, 18, 40), (560, 420)
+_MOST_DEGREES, _MOST_DEPTH_ERROR, _LEAST_DECIBELS = 12.0, 0.15, 16.0  # a camera that never moved would be 27° off
+
+
+def rotation_errors(found: Sequence[Pinhole], true: Sequence[Pinhole]) -> np.ndarray:
+    """In degrees, for each camera after the first and relative to it."""
+    own, right = (
+        np.array([each.rotation @ cameras[0].rotation.T for each in cameras[1:]]) for cameras in (found, true)
+    )
+    return np.degrees(Rotation.from_matrix(own @ right.transpose(0, 2, 1)).magnitude())
+
+
+def _photos(folder: str, images: Iterable[Image.Image]) -> list[Photo]:
+    photos = []
+    for index, image in enumerate(images):
+        image.save(path := Path(folder, f"{index}.png"), compress_level=0)
+        photos.append(examine(path.name, path))
+    return photos
+
+
+def _try_network(network: Network, folder: str) -> tuple[bool, str]:
+    scene, true = StillLife(), [camera(degrees, _SIZE) for degrees in _DEGREES]
+    chunks = Chunks(network.for_inference(DEVICE), _photos(folder, map(scene.photo, true)), np.eye(4))
+    shots = chunks.read(range(4))[1]
+    degrees, small = rotation_errors([each.pinhole for each in shots], true).mean(), size_of(shots[0].depth)
+    ratios = np.array(
+        [each.depth[0].cpu().numpy() / scene.trace(p.resized(small))[1] for each, p in zip(shots, true, strict=True)]
+    )
+    error = np.median(abs(ratios / np.median(ratios) - 1))
+    passes, text = (
+        degrees < _MOST_DEGREES and error < _MOST_DEPTH_ERROR,
+        f"cameras off by {degrees:.1f}°, depth by {error:.1%}",
+    )
+    if passes and network.gaussian_param_head:
+        splats, first = chunk_splats(
+            chunks, range(4), [torch.ones_like(each.depth[0], dtype=torch.bool) for each in shots]
+        )
+        picture = scores.shot(Gaussians.of(splats), first.pinhole.resized(small), float(first.depth[0].median()))[0]
+        decibels = psnr(np.asarray(scene.photo(true[0].resized(small))) / 255, picture.permute(1, 2, 0).cpu().numpy())
+        passes, text = decibels > _LEAST_DECIBELS, f"{text}, splats at {decibels:.1f} dB"
+    return passes, text
+
+
+def _try_describer(describer: Dinov2, folder: str) -> tuple[bool, str]:
+    """A scene must be more like itself in other colours than like its pixels shuffled. Untrained weights fail."""
+    first, second = (np.asarray(StillLife().photo(camera(degrees, _SIZE))) for degrees in (0, 15))
+    shuffled = np.random.default_rng(0).permutation(first[::4, ::4].reshape(-1, 3)).reshape(first[::4, ::4].shape)
+    photos = _photos(folder, map(Image.fromarray, (first, 255 - second, shuffled)))
+    similarity = descriptors.similarities(describer, photos, lambda done: None)
+    return (margin := similarity[0, 1] - similarity[0, 2]) > 0.1, f"tells a scene from noise by {margin:.2f}"
+
+
+@torch.inference_mode()
+def prove(files: Sequence[Path]) -> tuple[str, str]:
+    """The model's role, "geometry" or "descriptors", and how well it did."""
+    model = load(files)
+    with tempfile.TemporaryDirectory() as folder:
+        passes, text = _try_network(model, folder) if isinstance(model, Network) else _try_describer(model, folder)
+    if not passes:
+        raise IrradiaError(
+            f"{files[-1].name} loads, but fails on renders with known cameras ({text}). It was not enabled."
+        )
+    return "geometry" if isinstance(model, Network) else "descriptors", text
