@@ -66,8 +66,8 @@ def main(folder: Path) -> None:
             pictures, depths, matrices = all_pictures[chosen], all_depths[chosen], all_matrices[chosen]
             relative, scale = np.linalg.inv(matrices) @ matrices[0], float(depths[0].mean())
             turns = Rotation.from_matrix(relative[:, :3, :3]).as_quat(canonical=True)
-            poses = np.column_stack([relative[:, :3, 3] / scale, turns, np.tile(fields, (count, 1))])
-            sets.append((pictures, depths / scale, depths.new_tensor(poses)))
+            rows = np.column_stack([relative[:, :3, 3] / scale, turns, np.tile(fields, (count, 1))])
+            sets.append((pictures, depths / scale, depths.new_tensor(rows)))
         pictures, depths, poses = map(torch.stack, zip(*sets, strict=True))
         tapped = network.aggregator(pictures)
         total = 8 * (network.camera_head(tapped[-1][:, :, 0]) - poses).abs().mean()
