@@ -171,10 +171,9 @@ def _reconstruct(options: argparse.Namespace) -> None:
     if report["blurred"]:
         _show("warning", f"these are blurred, and gave only their cameras: {', '.join(report['blurred'])}")
     text = f"{options.output}: {report['splats']:,} splats, with {report['placed']} of {report['images']} photos placed"
-    _show(
-        "result",
-        text + (f"; held out: PSNR {report['psnr']:.2f} dB, SSIM {report['ssim']:.3f}" if "psnr" in report else ""),
-    )
+    text += f" and geometry by {report.get('model', 'the built-in stereo')}"
+    text += f"; held out: PSNR {report['psnr']:.2f} dB, SSIM {report['ssim']:.3f}" if "psnr" in report else ""
+    _show("result", text)
 
 
 def _model(options: argparse.Namespace) -> None:
@@ -195,7 +194,7 @@ def _model(options: argparse.Namespace) -> None:
         for model in chosen:
             registry.disable(model.role)
     else:
-        lines = [f"Enabled for {each.role}: {each.name}. Licence: {each.licence}. {each.proof}" for each in enabled]
+        lines = [f"Enabled for {each.role}: {each.name} ({each.proof}). Licence: {each.licence}" for each in enabled]
         print(*lines or ["None is enabled."], "", *(f"{name}: {each[1]}" for name, each in hub.KNOWN.items()), sep="\n")
 
 

@@ -21,6 +21,7 @@ from irradia.reconstruct import Job, cameras, features, pairs, photos, pipeline,
 from irradia.reconstruct.feed_forward import Candidates
 from irradia.reconstruct.head import Head
 from irradia.reconstruct.pipeline import Pipeline
+from irradia.reconstruct.predicted import pinhole_camera
 
 PINHOLES = samples.arc()
 
@@ -249,6 +250,36 @@ def test_tall_photos_are_used_to_their_top(tmp_path):
         likeness(seen(splats, tall[2].resized((81, 144)))[0][:14], np.asarray(samples.photo(tall[2]).reduce(2))[:14])
         > 0.75
     )
+
+
+def test_a_model_in_a_maps_coordinates_and_without_tracks(tmp_path, images):
+    model, origin = pycolmap.Reconstruction(), np.array([3.5e6, 8e5, 5.2e6])
+    for number, pinhole in enumerate(PINHOLES[2:7], 1):
+        model.add_camera_with_trivial_rig(pinhole_camera(number, pinhole))
+        pose = np.column_stack([pinhole.rotation, -pinhole.rotation @ (pinhole.position + origin)])
+        model.add_image_with_trivial_frame(
+            pycolmap.Image(name=f"{number - 1:02}.png", camera_id=number, image_id=number), pycolmap.Rigid3d(pose)
+        )
+    for point in np.random.default_rng(0).normal(size=(30, 3)):
+        model.add_point3D(point + origin, pycolmap.Track())
+    samples.write(tmp_path / "images", None, images[2:7])
+    (tmp_path / "sparse").mkdir()
+    model.write_text(tmp_path / "sparse")
+    done = run(tmp_path, tmp_path / "sparse", holdout=3)
+    assert np.median(abs(done.splats.positions)) < 5
+    assert done.result.report["psnr"] > 20
+
+
+def test_a_video_gives_splats_and_a_model_with_its_frames(tmp_path):
+    from test_capture import film
+
+    clip = film(
+        tmp_path / "a.mov", [samples.photo(each).rotate(90, expand=True) for each in samples.arc(24, (192, 144))], -90
+    )
+    report = run(tmp_path, clip, colmap=tmp_path / "model", holdout=5).result.report
+    assert (report["placed"], report["psnr"] > 20) == (report["images"], True)
+    names = {image.name for image in pycolmap.Reconstruction(tmp_path / "model").images.values()}
+    assert names == {path.name for path in (tmp_path / "model/images").iterdir()}
 
 
 def test_a_killed_run_resumes(tmp_path, images):

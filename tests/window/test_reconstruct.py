@@ -33,10 +33,8 @@ def test_preview_cancel_finish_scale_and_undo(blender, tmp_path):
         blender.input("mousemove", x + shift, y, "sleep", 0.3, "click", 1)
         blender.screenshot()
     blender.input("sleep", 0.3, "key", "Return")
-    found = blender.until(
-        "(last := bpy.context.window_manager.operator_properties_last('irradia.scale_splats')).length != 1 and last.length",
-        20,
-    )
+    last = "bpy.context.window_manager.operator_properties_last('irradia.scale_splats').length"
+    found = blender.until(f"{last} != 1 and {last}", 20)
     assert found == pytest.approx(blender("120 / region.width * 2 * 3 / space.region_3d.window_matrix[0][0]"), rel=0.05)
     blender("bpy.ops.ed.undo(); bpy.ops.ed.undo()")
     assert blender(NAMES) == []

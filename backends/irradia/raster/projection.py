@@ -61,7 +61,12 @@ def _axes(scale: Row, rotation: Row) -> list[Vec3]:
 
 
 def project(
-    gaussians: Gaussians, camera: Camera, size: tuple[int, int], equirectangular: bool, world_from_object: Array
+    gaussians: Gaussians,
+    camera: Camera,
+    size: tuple[int, int],
+    equirectangular: bool,
+    world_from_object: Array,
+    shrunk: float = 1.0,
 ) -> Tensor:
     """[N, WIDTH]. An equirectangular picture has -Z in its middle, and ignores the camera's window."""
     matrix = inverted(camera.world_from_camera) @ world_from_object
@@ -72,6 +77,7 @@ def project(
     )
     window = (-pi, pi, -pi / 2, pi / 2) if equirectangular else camera.window
     left, right, bottom, top, near, far, width, height = (uniform(float(v)) for v in (*window, *camera.clip_m, *size))
+    finer = uniform(DILATION / shrunk**2)
 
     def flatten(local: Vec3) -> tuple[Float, Float, Float, Vec3, Vec3]:
         """The place in the window, the depth, and that place's two gradients."""
@@ -103,6 +109,9 @@ def project(
         xx, yy = dr.squared_norm(xs) + DILATION, dr.squared_norm(ys) + DILATION
         # By the cross product, since xx * yy - xy² cancels for a needle.
         scale = dr.rcp(dr.squared_norm(dr.cross(xs, ys)) + DILATION * (xx + yy - DILATION))
+        if shrunk != 1:  # a larger picture dilates it less, so it covers less there
+            spare = DILATION * (xx + yy - DILATION) - finer * (xx + yy - 2 * DILATION + finer)
+            opacity = opacity * dr.sqrt(dr.maximum(1 - spare * scale, 1e-8))
         direction = unit(ahead if camera.orthographic and not equirectangular else position - eye)
         weights = basis(*direction)[:bands]
         color = [dr.maximum(sum(w * c for w, c in zip(weights, sh[i::3], strict=False)) + 0.5, 0) for i in range(3)]

@@ -40,15 +40,17 @@ def render(
     equirectangular: bool = False,
     limit: Tensor | None = None,
     portable: bool = False,
+    shrunk: float = 1.0,
 ) -> Raster:
     """Differentiable in all of the Gaussians' tensors. Several come each with its [4, 4] world_from_object.
 
     Splats beyond the depths of `limit` [H, W] are hidden; such a picture has no gradients. With
-    `portable`, gsplat is not used even where it could be.
+    `portable`, gsplat is not used even where it could be. With `shrunk`, the picture stands for one so many times
+    as large that was then reduced.
     """
     placed = [(gaussians, np.eye(4))] if isinstance(gaussians, Gaussians) else gaussians
     with torch.set_grad_enabled(torch.is_grad_enabled() and limit is None):
-        parts = [project(each, camera, size, equirectangular, matrix) for each, matrix in placed]
+        parts = [project(each, camera, size, equirectangular, matrix, shrunk) for each, matrix in placed]
         projected = torch.cat(parts) if len(parts) > 1 else parts[0]
         projected = _wrapped(projected, size[0]) if equirectangular else projected
         may_be_gsplat = not portable and limit is None and len(projected) and with_gsplat.is_available()

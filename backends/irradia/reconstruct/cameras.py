@@ -21,6 +21,8 @@ from .pinhole import roll, turned_pixels
 from .upright import SUBJECT_DISTANCE_M, standing
 
 _USUAL_FOCAL = 0.75  # of the diagonal, where the photo does not say
+# In typical distances. A map's coordinates would leave splats no precision, and tell where the photos were taken.
+_FARTHEST_ORIGIN = 300
 _LEAST_POINTS = 12  # that a placed photo sees
 
 
@@ -48,7 +50,7 @@ def assemble(
         numbers |= {originals[name].image_id: number} if source else {}
     for point in source.points3D.values() if source else ():
         kept = [(numbers[each.image_id], each.point2D_idx) for each in point.track.elements if each.image_id in numbers]
-        if len(kept) >= min(point.track.length(), 2):
+        if kept and len(kept) >= min(point.track.length(), 2):
             model.add_point3D(point.xyz, pycolmap.Track([pycolmap.TrackElement(*each) for each in kept]), point.color)
     model.update_point_3d_errors()
     return model
@@ -150,7 +152,7 @@ def solve(
 
 
 def adopt(path: Path, photos: Sequence[Photo], scratch: Path, report: Callable[[float], None]) -> Cameras:
-    """The cameras stay as they are, in their own axes. Points are triangulated if there are none."""
+    """The cameras stay as they are, unless their origin is far away. Points are triangulated if there are none."""
     placements, source = calibration.read(path, photos)
     if len(placements) < 2:
         raise IrradiaError(f"The cameras in {text(path)} name {len(placements)} of the {len(photos)} photos.")
@@ -174,4 +176,7 @@ def adopt(path: Path, photos: Sequence[Photo], scratch: Path, report: Callable[[
             f"The photos have no detail in common as seen by the cameras in {text(path)}. "
             "Check that they belong together, or give the photos alone."
         )
+    middle = np.median([image.projection_center() for image in model.images.values()], axis=0)
+    if np.linalg.norm(middle) > _FARTHEST_ORIGIN * _standing(model, photos)[1]:
+        model.transform(pycolmap.Sim3d(np.column_stack([np.eye(3), -middle])))
     return Cameras(model, unplaced, _standing(model, photos)[0])

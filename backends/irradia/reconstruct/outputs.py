@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import shutil
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from ..files import replacing, write_atomically
 from ..splats.data import Splats
 from .inputs import PHOTO_ENDINGS, VIDEO_ENDINGS, Inputs, text
 from .job import Job
+from .photos import Photo
 
 
 def check(job: Job, given: Inputs) -> None:
@@ -36,13 +38,17 @@ def check(job: Job, given: Inputs) -> None:
             raise IrradiaError(f"{text(target)} cannot be written: {error.strerror}.") from error
 
 
-def write(job: Job, splats: Splats, model: pycolmap.Reconstruction, report: dict[str, Any]) -> None:
+def write(
+    job: Job, splats: Splats, model: pycolmap.Reconstruction, frames: Sequence[Photo], report: dict[str, Any]
+) -> None:
+    """A video's `frames` go with the COLMAP model, which would be of no use without them."""
     formats.write(job.output, splats)
     if job.colmap:
         with tempfile.TemporaryDirectory() as folder:
             model.write(folder)
-            for part in Path(folder).iterdir():
-                with replacing(job.colmap / part.name) as partial:
-                    shutil.copyfile(part, partial)
+            files = {part.name: part for part in Path(folder).iterdir()}
+            for name, file in (files | {f"images/{each.name}": Path(each.path) for each in frames}).items():
+                with replacing(job.colmap / name) as partial:
+                    shutil.copyfile(file, partial)
     if job.report:
         write_atomically(job.report, json.dumps(report, indent=2, ensure_ascii=False).encode())

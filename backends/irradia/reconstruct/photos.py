@@ -51,6 +51,8 @@ def examine(name: str, path: Path) -> Photo:
                 raise IrradiaError(f"it has more than {MAX_PIXELS // 10**6} megapixels")
             if min(image.size) < _LEAST_SIDE:
                 raise IrradiaError(f"it is less than {_LEAST_SIDE} pixels across")
+            if b"equirectangular" in bytes(image.info.get("xmp") or b""):
+                raise IrradiaError("it is a 360° panorama, which Irradia cannot use")
             exif, (width, height) = image.getexif(), image.size
             orientation, details = exif.get(ExifTags.Base.Orientation, 1), exif.get_ifd(ExifTags.IFD.Exif)
             # Pillow turns a TIFF by itself, and gives the turned size.

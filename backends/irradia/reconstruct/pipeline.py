@@ -108,13 +108,16 @@ class Pipeline:
     def run(self) -> Result:
         job, geometry, tell, root = self.job, self.geometry, self._progress.tell, self.job.work or store.cache_folder()
         model, identity = geometry.model, (store.stamp([*self._inputs.photos, *self._inputs.videos]), job.frames)
-        tell("note", f"Geometry: {f'{model.name}. Licence: {model.licence}' if model else 'built in'}")
+        if model:
+            tell("note", f"Geometry by {model.name}. Licence: {model.licence}")
         with store.opened(root, identity, lambda: tell("progress", (0.0, "Waiting for another run"))) as folder:
             stage = geometry.run(folder)
             budget = job.budget or default_budget(geometry.views)
             steps = default_steps(job.quality, len(geometry.views.views)) if job.steps is None else job.steps
             splats = formats.read(self._refine(self._make(stage, budget), steps))[0]
-            outputs.write(job, splats, geometry.cameras.model, report := self._report(splats, budget, steps))
+            report = self._report(splats, budget, steps)
+            frames = [photo for photo in geometry.capture.photos if folder in Path(photo.path).parents]
+            outputs.write(job, splats, geometry.cameras.model, frames, report)
             if not job.work:
                 store.tidy(root)
         shown = [{"name": v.name, "picture": str(v.thumbnail)} | v.pinhole.as_json() for v in geometry.all_views.views]

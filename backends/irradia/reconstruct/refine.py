@@ -31,7 +31,7 @@ _LAST_RATE = 0.08  # as a share of the first
 _SSIM_WEIGHT = 0.2
 _RECYCLINGS, _RECYCLED = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6), 0.08  # when, as shares of the run; and of the splats, at most
 _NEAR = 4  # a photo's exposure counts against so many around it. What they share is how the scene looks from there
-_COARSE = 0.4, 0.75  # a first run has photos at a quarter of their size until the one, and at half until the other
+_COARSE = 0.45, 0.78  # a first run has photos at a quarter of their size until the one, and at half until the other
 _COARSE_SIDE = 250  # but none smaller than this
 _SMALL = 0.004  # of the typical distance: no splat of this size veils a camera
 _LOOSE = 2  # times the size that the clearance allows at first
@@ -115,7 +115,8 @@ class Refinement:
     def _loss(self, index: int, background: Tensor, shrink: int) -> Tensor:
         view = self._views[index]
         size = fitted(view.pinhole.size, max(max(view.pinhole.size) // shrink, _COARSE_SIDE))
-        photo, (color, alpha) = view.picture(size), shot(self.gaussians(), view.pinhole.resized(size), self._distance)
+        photo, shrunk = view.picture(size), max(view.pinhole.size) / max(size)
+        color, alpha = shot(self.gaussians(), view.pinhole.resized(size), self._distance, shrunk)
         exposure, trust = self._judge(index, color, alpha, photo)
         # Over a new colour each time, only the right alpha gives the right picture.
         picture = torch.addcmul(color * exposure, background, 1 - alpha)
@@ -150,7 +151,7 @@ class Refinement:
         self._fixed["anchors"][idle] = whole.positions[busy] - apart
 
     @torch.no_grad()
-    def _keep_clear(self) -> None:
+    def _restrain(self) -> None:
         whole = self.gaussians()
         self._free["color"].clamp_(-_RANGE / C0, _RANGE / C0)
         is_large = whole.scales.amax(1) > _SMALL * self._distance
@@ -173,5 +174,5 @@ class Refinement:
             self._loss(index, background, 1 if self._before else 2 ** sum(done < share for share in _COARSE)).backward()
             self._descend(pace * haste)
             if step % 10 == 9:
-                self._keep_clear()
+                self._restrain()
             yield (step + 1) / self._steps

@@ -19,9 +19,9 @@ _C1, _C2 = 0.01**2, 0.03**2
 NEAR = 0.005  # of the typical distance
 
 
-def shot(gaussians: Gaussians, pinhole: Pinhole, distance: float) -> tuple[Tensor, Tensor]:
+def shot(gaussians: Gaussians, pinhole: Pinhole, distance: float, shrunk: float = 1.0) -> tuple[Tensor, Tensor]:
     """Colour over black, and alpha [H, W]."""
-    raster = render(gaussians, pinhole.for_raster(NEAR * distance), pinhole.size)
+    raster = render(gaussians, pinhole.for_raster(NEAR * distance), pinhole.size, shrunk=shrunk)
     return raster.color.permute(2, 0, 1), raster.alpha
 
 
