@@ -22,7 +22,7 @@ from irradia.reconstruct.views import resize, size_of
 
 from .reconstruct import stages
 
-_KEPT = (0.6, 0.2, 0.05)
+_KEPT = (0.2, 0.05)
 
 
 class WithoutSideBranch(Candidates):

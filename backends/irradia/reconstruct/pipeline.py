@@ -36,8 +36,10 @@ def default_budget(shown: Views) -> int:
     return int(round(min(60 * pixels**0.66 * (len(shown.views) / 25) ** 0.3, 1_000_000), -3)) or 1000
 
 
-def default_steps(quality: str, count: int) -> int:
-    return _EFFORT[quality] * min(400 + 12 * count, 3000)
+def default_steps(quality: str, shown: Views) -> int:
+    """Larger photos have more and smaller splats, which take longer to settle."""
+    longest = max(max(view.pinhole.size) for view in shown.views)
+    return _EFFORT[quality] * round(min((400 + 12 * len(shown.views)) * (longest / 250) ** (1 / 3), 4000))
 
 
 class Pipeline:
@@ -113,7 +115,7 @@ class Pipeline:
         with store.opened(root, identity, lambda: tell("progress", (0.0, "Waiting for another run"))) as folder:
             stage = geometry.run(folder)
             budget = job.budget or default_budget(geometry.views)
-            steps = default_steps(job.quality, len(geometry.views.views)) if job.steps is None else job.steps
+            steps = default_steps(job.quality, geometry.views) if job.steps is None else job.steps
             splats = formats.read(self._refine(self._make(stage, budget), steps))[0]
             report = self._report(splats, budget, steps)
             frames = [photo for photo in geometry.capture.photos if folder in Path(photo.path).parents]
