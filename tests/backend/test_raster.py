@@ -166,3 +166,15 @@ def test_splats_lie_in_front_of_and_behind_meshes_across_tiles(renderer):
     image = picture(renderer, scene, view_from((0, -5, 0), (0, 0, 0), (1200, 65), quality="DRAFT"))
     seen = [image[32, round(600 + 1000 * x / depth)] for x, depth in ((-0.5, 4), (0.5, 6), (2.5, 6))]
     assert np.array(seen) == pytest.approx(np.array([[0, 0.214, 0], [1, 0, 0], [0, 0.214, 0]]), abs=0.01)
+
+
+def test_a_shrunk_picture_covers_what_the_large_one_does():
+    splats = Gaussians.of(
+        Splats.of_points(np.random.default_rng(0).normal(0, 0.5, (300, 3)), np.ones((300, 3)), np.array(0.02))
+    )
+    large, plain, shrunk = (
+        float(render(splats, CAMERA, size, shrunk=factor).alpha.mean())
+        for size, factor in (((160, 120), 1), ((40, 30), 1), ((40, 30), 4))
+    )
+    assert plain > 2 * large
+    assert shrunk == pytest.approx(large, rel=0.1)
