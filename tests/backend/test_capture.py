@@ -110,7 +110,7 @@ def test_impossible_options_are_refused(options):
 def film(path, images, rotation=0, aspect=1):
     with av.open(path, "w") as container:
         stream = container.add_stream("libx264", 30, {"crf": "12", "preset": "ultrafast"})
-        stream.width, stream.height = images[0].size
+        stream.codec_context.width, stream.codec_context.height = images[0].size
         stream.codec_context.sample_aspect_ratio = Fraction(aspect)
         stream.set_display_rotation(rotation)
         for frame in [*map(av.VideoFrame.from_image, images), None]:
@@ -136,6 +136,12 @@ def test_a_video_is_turned_as_its_metadata_says(tmp_path, rotation):
     picked = video.extract("a", path, (3, 6), tmp_path / "frames", lambda done: None)
     assert all(3 <= int(photo.name[2:8]) <= 6 for photo in picked)
     assert abs(np.asarray(photos.load(picked[0], picked[0].size)) - np.asarray(PICTURE, int)).mean() < 8
+
+
+def test_a_video_with_tags_in_another_encoding_is_read(tmp_path):
+    path = film(tmp_path / "a.mp4", [PICTURE] * 8)
+    path.write_bytes(path.read_bytes().replace(b"VideoHandler", b"Vid\xe9oHandler"))
+    assert video.extract("a", path, None, tmp_path / "frames", lambda done: None)
 
 
 def test_a_file_that_is_no_video_is_explained(tmp_path):

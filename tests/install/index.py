@@ -12,7 +12,7 @@ import numpy as np
 VERSIONS = {"mitsuba": "3.9.1", "numpy": "2.0", "platformdirs": "4.0", "py_rattler": "0.30", "safetensors": "0.5"}
 VERSIONS |= {"scipy": "1.15", "torch": "2.13.0+cpu", "pillow": "11.0", "zstandard": "0.23"}
 VERSIONS |= {
-    "av": "15.0",
+    "av": "19.2",
     "opencv_python_headless": "4.10",
     "pillow_heif": "1.0",
     "pycolmap": "4.2",

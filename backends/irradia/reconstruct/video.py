@@ -34,7 +34,7 @@ def _decoded(
     # From a file object and with no protocols, so that a playlist in disguise can open nothing else.
     with (
         path.open("rb") as file,
-        av.open(file, "r", options={"protocol_whitelist": "none"}, metadata_errors="ignore") as container,
+        av.open(file, "r", options={"protocol_whitelist": "none"}) as container,
     ):
         if not container.streams.video:
             raise IrradiaError("it holds no pictures")
@@ -127,7 +127,7 @@ def extract(
         if not len(numbers):
             raise IrradiaError("it has no frames in that range" if span else "it has no frames")
         picked = {int(numbers[index]) for index in pick(sharpness, motion, MOST * (2 if describe else 1))}
-        with path.open("rb") as file, av.open(file, metadata_errors="ignore") as container:
+        with path.open("rb") as file, av.open(file) as container:
             pixel_aspect = float(container.streams.video[0].sample_aspect_ratio or 1)
         folder.mkdir(parents=True, exist_ok=True)
         for number, frame in _decoded(path, (min(picked), max(picked)), lambda done: report(0.5 + done / 2)):
