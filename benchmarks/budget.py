@@ -63,7 +63,7 @@ def table(photos: Path, folder: Path) -> None:
         return keep
 
     def psnr(gaussians: Gaussians) -> str:
-        return f"{score(gaussians, done.held_out, done.views.distance)['psnr']:.2f}"
+        return f"{score(gaussians, done.truths(), done.views.distance)['psnr']:.2f}"
 
     print(f"{photos.name}: {psnr(Gaussians.joined([behind, whole]))} dB with all {count:,}; then keeping {_KEPT}")
     rows = {

@@ -27,18 +27,19 @@ from irradia.reconstruct.photos import Photo, examine
 from irradia.reconstruct.pinhole import Pinhole
 from irradia.reconstruct.predicted import Predictions
 from irradia.reconstruct.proof import rotation_errors
+from irradia.reconstruct.sphere import Lens
 from irradia.reconstruct.still_life import StillLife, camera
 from irradia.reconstruct.vggt import architecture, checkpoints
 from irradia.reconstruct.vggt.network import Network, half_precision
 
 
 class Sequential(Chunks):
-    def plan(self, wanted: list[int], placed: dict[int, Pinhole]) -> list[list[int]]:
+    def plan(self, wanted: list[int], placed: dict[int, Lens]) -> list[list[int]]:
         return [part.tolist() for part in np.array_split(wanted, -(-len(wanted) // (self.most - 1)))]
 
 
 class Shuffled(Sequential):
-    def plan(self, wanted: list[int], placed: dict[int, Pinhole]) -> list[list[int]]:
+    def plan(self, wanted: list[int], placed: dict[int, Lens]) -> list[list[int]]:
         return super().plan(np.random.default_rng(0).permutation(wanted).tolist(), placed)
 
 
@@ -55,12 +56,12 @@ def path(folder: str, count: int, side: int) -> tuple[list[Photo], list[Pinhole]
     return photos, true
 
 
-def predict(network: Network, photos: list[Photo], kind: type[Chunks] = Chunks) -> list[Pinhole]:
+def predict(network: Network, photos: list[Photo], kind: type[Chunks] = Chunks) -> list[Lens]:
     encoder, side = network.aggregator.patch_embed, min(descriptors.SIDE, network.shape.side)
     with tempfile.TemporaryDirectory() as folder:
         chunks = kind(network, photos, descriptors.similarities(encoder, photos, lambda done: None, side))
         (found := Predictions(Path(folder))).complete(chunks, lambda done: None)
-    return [found.pinholes[index] for index in range(len(photos))]
+    return [found.lenses[index] for index in range(len(photos))]
 
 
 def timed_partition() -> None:

@@ -26,12 +26,11 @@ import torch
 from PIL import Image
 
 from irradia import formats
-from irradia.lookdev.metrics import psnr
 from irradia.raster.projection import Gaussians
 from irradia.reconstruct import Job
 from irradia.reconstruct.geometry import Geometry
 from irradia.reconstruct.pipeline import Pipeline
-from irradia.reconstruct.scores import shot, ssim
+from irradia.reconstruct.scores import compared, shot
 from irradia.reconstruct.views import resize
 
 HOLDOUT, SMALL = 8, 250
@@ -140,11 +139,7 @@ def peer(photos: Path, folder: Path, options: argparse.Namespace) -> None:
 
 
 def _scores(pictures: list[torch.Tensor], truths: list[torch.Tensor]) -> str:
-    rows = [
-        (psnr(truth.cpu().numpy(), each.cpu().numpy()), ssim(each, truth))
-        for each, truth in zip(pictures, truths, strict=True)
-    ]
-    return "{:.2f} dB, SSIM {:.3f}".format(*np.mean(rows, axis=0))
+    return "{psnr:.2f} dB, SSIM {ssim:.3f}".format(**compared(zip(pictures, truths, strict=True)))
 
 
 def full(photos: Path, folder: Path, _: argparse.Namespace) -> None:

@@ -1,6 +1,7 @@
 """Captures of the still life, whose cameras and depth are known.
 
-As a script, it writes some into a folder, for tests whose Python has no Pillow.
+As a script, it writes some into a folder, or panoramas of a room if a word follows that,
+for tests whose Python has no Pillow.
 """
 
 import json
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from irradia.reconstruct.rooms import Room
 from irradia.reconstruct.still_life import BALLS, SIZE, StillLife, camera
 
 __all__ = ["BALLS", "SIZE", "camera"]
@@ -44,4 +46,4 @@ def write_transforms(file, pinholes, names):
 
 
 if __name__ == "__main__":
-    write(Path(sys.argv[1]), arc(7))
+    write(Path(sys.argv[1]), arc(7), sys.argv[2:] and list(map(Room(3).photo, Room(3).cameras(3, 448))))

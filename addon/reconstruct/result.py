@@ -13,11 +13,13 @@ from mathutils import Matrix, Vector
 from irradia import formats
 from irradia.reconstruct import Job, Result
 from irradia.reconstruct.pinhole import Pinhole
+from irradia.reconstruct.sphere import lens_of_json
 from irradia.scene.data import Array, digest
 
 from ..splats import attributes, objects
 
 RECORD = "irradia_reconstruction"  # a custom property of the empty: JSON of how it was made
+MEASURED = "irradia_measured"  # a custom property that marks an empty that was scaled from two points
 PREVIEW = "irradia_preview"  # a custom property that marks the stand-in
 
 
@@ -49,20 +51,27 @@ def show_preview(scene: bpy.types.Scene, file: Path, world_from_model: Any) -> N
     scene.collection.objects.link(obj)
 
 
-def _camera(shot: dict[str, Any], world_from_model: Array, render: bpy.types.RenderSettings) -> bpy.types.Object:
-    pinhole, data = Pinhole.of_json(shot), bpy.data.cameras.new(shot["name"])
+def _match_photo(data: bpy.types.Camera, pinhole: Pinhole, picture: str, render: bpy.types.RenderSettings) -> None:
     # The photo then lines up in the scene's frame as well as in one of its own shape.
     axis = int(pinhole.size[0] * render.resolution_y < pinhole.size[1] * render.resolution_x)
     data.sensor_fit, data.sensor_width, data.sensor_height = ("HORIZONTAL", "VERTICAL")[axis], 36, 36
-    data.lens, data.clip_start = 36 * pinhole.focal[axis] / pinhole.size[axis], 0.01
+    data.lens = 36 * pinhole.focal[axis] / pinhole.size[axis]
     data.shift_x, data.shift_y = (np.divide(pinhole.size, 2) - pinhole.centre) * (1, -1) / pinhole.size[axis]
-    image = bpy.data.images.load(shot["picture"])
+    image = bpy.data.images.load(picture)
     image.pack()  # the file is the cache's
-    image.name, image.filepath_raw = shot["name"], "//" + bpy.path.clean_name(shot["name"]) + ".jpg"
+    image.name, image.filepath_raw = data.name, "//" + bpy.path.clean_name(data.name) + ".jpg"
     background, data.show_background_images = data.background_images.new(), True
     background.image, background.frame_method, background.display_depth = image, "FIT", "FRONT"
-    obj = bpy.data.objects.new(shot["name"], data)
-    obj.matrix_basis = Matrix((world_from_model @ pinhole.world_from_camera * (1, -1, -1, 1)).tolist())
+
+
+def _camera(shot: dict[str, Any], world_from_model: Array, render: bpy.types.RenderSettings) -> bpy.types.Object:
+    lens, data = lens_of_json(shot), bpy.data.cameras.new(shot["name"])
+    if isinstance(lens, Pinhole):
+        _match_photo(data, lens, shot["picture"], render)
+    else:  # the 3D view looks through it as through an ordinary lens
+        data.type, data.panorama_type, data.lens = "PANO", "EQUIRECTANGULAR", 18
+    data.clip_start, obj = 0.01, bpy.data.objects.new(shot["name"], data)
+    obj.matrix_basis = Matrix((world_from_model @ lens.world_from_camera * (1, -1, -1, 1)).tolist())
     return obj
 
 
@@ -85,7 +94,7 @@ def place(
 ) -> bpy.types.Object:
     """With the same cameras as an `earlier` result, the splats join that one, whose own are only hidden."""
     remove_preview()
-    obj = _splats(f"{name} Splats", job.output, result.world_from_model)
+    obj = _splats(f"{name} {'Points' if job.points else 'Splats'}", job.output, result.world_from_model)
     cameras = digest([np.array([shot["camera_from_world"] for shot in result.cameras])])
     root = earlier if earlier and record_of(earlier)["cameras"] == cameras else _new_root(scene, name, result)
     for child in root.children:
@@ -93,7 +102,8 @@ def place(
             child.hide_viewport = child.hide_render = True
     obj.parent = root
     root.users_collection[0].objects.link(obj)
-    record = {"inputs": list(map(str, job.inputs)), "max_size": job.max_size, "frames": job.frames}
+    record = {name: getattr(job, name) for name in ("max_size", "frames", "mode", "camera_height")}
+    record |= {"inputs": list(map(str, job.inputs))}
     root[RECORD] = json.dumps(record | {"cameras": cameras, "report": result.report})
     return obj
 
@@ -102,3 +112,10 @@ def rescale(obj: bpy.types.Object, factor: float) -> None:
     """About its origin, and with its whole reconstruction if it has one. So the ground stays where it is."""
     whole = root_of(obj) or obj
     whole.scale = Vector(whole.scale) * factor
+    if RECORD in whole:
+        whole[MEASURED] = True
+
+
+def scale_of(root: bpy.types.Object) -> str:
+    """Where it came from, or "none"."""
+    return "a known length" if MEASURED in root else str(record_of(root)["report"]["scale"])

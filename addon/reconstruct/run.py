@@ -40,6 +40,12 @@ class Run:
         self._folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
         options = {"quality": scene.irradia.quality, "budget": budget, "max_size": scene.irradia.photo_size} | options
         options = {"geometry": "auto" if scene.irradia.use_network else "builtin"} | options
+        height = scene.irradia.camera_height if scene.irradia.is_property_set("camera_height") else None
+        options = {
+            "mode": scene.irradia.capture_mode.lower(),
+            "camera_height": height,
+            "points": scene.irradia.as_points,
+        } | options
         self.job, self.is_over = Job(inputs, Path(self._folder.name, "splats.ply"), **options), False
         self._name = text(inputs[0].parent.name if len(inputs) > 1 else inputs[0].stem) or "Scan"
         self._standard_view = standard_view

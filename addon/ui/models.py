@@ -97,7 +97,7 @@ class IRRADIA_PT_models(SidebarPanel):
             row.label(text=model.name, icon="CHECKMARK", translate=False)
             row.operator("irradia.disable_model", text="", icon="X").role = model.role
             paragraph(box, context, f"Licence: {model.licence}")
-            if model.role == "geometry":
+            if model.role != "descriptors":
                 box.prop(context.scene.irradia, "use_network")
         if latest and latest.is_running:
             draw_progress(layout, latest, "irradia.cancel_model")

@@ -5,7 +5,7 @@ from pathlib import Path
 import bpy
 
 from irradia.errors import IrradiaError
-from irradia.reconstruct.inputs import PHOTO_ENDINGS, VIDEO_ENDINGS
+from irradia.reconstruct.inputs import PHOTO_ENDINGS, UNSTITCHED_ENDINGS, VIDEO_ENDINGS
 
 from ..engine import worker
 from ..reconstruct import result, run
@@ -42,10 +42,14 @@ def _draw_settings(layout: bpy.types.UILayout, context: bpy.types.Context) -> No
     column.row(align=True).prop(settings, "quality", expand=True)
     column.prop(settings, "splat_budget", text="Budget" if settings.splat_budget else "Budget (automatic)")
     column.prop(settings, "photo_size")
+    column.prop(settings, "as_points")
+    column.prop(settings, "capture_mode", text="")
+    if settings.capture_mode != "PHOTOS":
+        column.prop(settings, "camera_height")
 
 
 class IRRADIA_OT_reconstruct(Operator):
-    """Make splats from a video, some photos, or the whole folder if no file is chosen"""
+    """Make splats from a video, some photos or 360° panoramas, or the whole folder if no file is chosen"""
 
     bl_idname, bl_label = "irradia.reconstruct", "Make Splats"
     filepath: bpy.props.StringProperty(subtype="FILE_PATH", options={"SKIP_SAVE", "HIDDEN"})  # type: ignore[valid-type]
@@ -98,7 +102,8 @@ class IRRADIA_OT_reconstruct_again(Operator):
         record = result.record_of(root := result.root_of(context.object))
         options = {"frames": record["frames"]}
         if self.more_steps:
-            options |= {"max_size": record["max_size"], "budget": record["report"]["budget"]}
+            options |= {name: record[name] for name in ("max_size", "mode", "camera_height")}
+            options |= {"budget": record["report"]["budget"], "points": False}
             options |= {"steps": record["report"]["steps"] + self.more_steps, "geometry": record["report"]["geometry"]}
         _follow(run.start(context.scene, list(map(Path, record["inputs"])), earlier=root, **options))
 
@@ -115,7 +120,7 @@ class IRRADIA_OT_cancel_reconstruction(Operator):
 
 class IRRADIA_FH_photos(bpy.types.FileHandler):
     bl_label, bl_import_operator = "Make Splats (Irradia)", "irradia.reconstruct"
-    bl_file_extensions = ";".join(PHOTO_ENDINGS + VIDEO_ENDINGS)
+    bl_file_extensions = ";".join(PHOTO_ENDINGS + VIDEO_ENDINGS + UNSTITCHED_ENDINGS)
 
     @classmethod
     def poll_drop(cls, context: bpy.types.Context) -> bool:
@@ -140,11 +145,12 @@ class IRRADIA_PT_reconstruct(SidebarPanel):
         if latest and latest.task.error:
             paragraph(layout, context, latest.task.error, "ERROR")
         if root := result.root_of(context.object):
-            self._draw_result(context, result.record_of(root)["report"])
+            self._draw_result(context, result.record_of(root)["report"], result.scale_of(root))
 
-    def _draw_result(self, context: bpy.types.Context, report: dict) -> None:
+    def _draw_result(self, context: bpy.types.Context, report: dict, scale: str) -> None:
         box = self.layout.box()
-        paragraph(box, context, f"{report['placed']} of {report['images']} photos placed")
+        paragraph(box, context, f"{report['placed']} of {report['images']} {report['mode']} placed")
+        paragraph(box, context, "The scale is arbitrary" if scale == "none" else f"Scale from {scale}")
         paragraph(box, context, f"{report['model']}: {report['licence']}" if "model" in report else "Built-in geometry")
         row = box.row(align=True)
         row.operator("irradia.reconstruct_again")

@@ -2,7 +2,7 @@
 
 import bpy
 
-from irradia.reconstruct.job import DEFAULT_SIZE, LIMITS
+from irradia.reconstruct.job import CAMERA_HEIGHT_M, DEFAULT_SIZE, LIMITS
 
 from .common import redraw
 
@@ -34,6 +34,26 @@ class SceneSettings(bpy.types.PropertyGroup):
         max=LIMITS["budget"][1],
         soft_max=3_000_000,
         step=10_000,
+    )
+    as_points: bpy.props.BoolProperty(  # type: ignore[valid-type]
+        name="Point Cloud", description="Make coloured points, in place of splats"
+    )
+    capture_mode: bpy.props.EnumProperty(  # type: ignore[valid-type]
+        name="Pictures",
+        items=[
+            ("AUTO", "Photos or 360°", "Tell panoramas by their metadata or their shape"),
+            ("PHOTOS", "Photos", "Ordinary photos, whatever their shape"),
+            ("PANORAMAS", "360° Panoramas", "Equirectangular, and twice as wide as high"),
+        ],
+    )
+    camera_height: bpy.props.FloatProperty(  # type: ignore[valid-type]
+        name="360° Height",
+        description="Of the panorama camera's lens over the floor. It gives the room its true scale",
+        default=CAMERA_HEIGHT_M,
+        min=0.01,
+        max=1000,
+        soft_max=3,
+        subtype="DISTANCE",
     )
     photo_size: bpy.props.IntProperty(  # type: ignore[valid-type]
         name="Photo Size",

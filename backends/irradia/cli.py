@@ -47,10 +47,15 @@ def _add_reconstruct(parser: argparse.ArgumentParser) -> None:
         type=Path,
         nargs="+",
         metavar="INPUT",
-        help="photos, videos, folders, a COLMAP model or transforms.json",
+        help="photos, panoramas, videos, folders, a COLMAP model or transforms.json",
     )
     add("-o", "--output", type=Path, required=True, metavar="OUT.ply", help="or any other splat format")
-    add("--mode", choices=["auto", "photos"], default="auto")
+    add("--mode", choices=["auto", "photos", "panoramas"], help="auto tells panoramas by their metadata or shape")
+    add(
+        "--camera-height", type=float, metavar="METRES", help="of panoramas over the floor, for the scale; default: 1.6"
+    )
+    add("--known-length", nargs=3, metavar=("PHOTO", "PHOTO", "METRES"), help="scale by the length between two cameras")
+    add("--points", action="store_true", help="make a coloured point cloud, in place of splats")
     add("--geometry", choices=["auto", "builtin", "network"], help="auto uses a network if one is enabled")
     add(
         "--adjust",
@@ -87,7 +92,9 @@ def _parser() -> argparse.ArgumentParser:
     convert.add_argument("output", type=Path, metavar="OUT", help="likewise")
     convert.add_argument("--spz-version", type=int, choices=[2, 3, 4], default=4)
     convert.add_argument("--ascii", action="store_true", help="write a .ply as text")
-    _add_reconstruct(reconstruct := commands.add_parser("reconstruct", help="make splats from photos or a video"))
+    _add_reconstruct(
+        reconstruct := commands.add_parser("reconstruct", help="make splats from photos, panoramas or a video")
+    )
     model = commands.add_parser("model", help="list, enable or disable published networks")
     model.add_argument("action", choices=["list", "enable", "disable"])
     model.add_argument("source", nargs="?", default="", metavar="NAME", help="on Hugging Face; or a folder or file")
@@ -170,8 +177,10 @@ def _reconstruct(options: argparse.Namespace) -> None:
     report = reconstruct(job, _show, device=options.device, online=not os.getenv("IRRADIA_OFFLINE")).report
     if report["blurred"]:
         _show("warning", f"these are blurred, and gave only their cameras: {', '.join(report['blurred'])}")
-    text = f"{options.output}: {report['splats']:,} splats, with {report['placed']} of {report['images']} photos placed"
+    text = f"{options.output}: {report['splats']:,} {'points' if job.points else 'splats'}"
+    text += f", with {report['placed']} of {report['images']} {report['mode']} placed"
     text += f" and geometry by {report.get('model', 'the built-in stereo')}"
+    text += f"; scale from {report['scale']}" * (report["scale"] != "none")
     text += f"; held out: PSNR {report['psnr']:.2f} dB, SSIM {report['ssim']:.3f}" if "psnr" in report else ""
     _show("result", text)
 

@@ -1,20 +1,26 @@
 """Seeded weights and pictures, with which our networks and the published code must give the same numbers."""
 
 import hashlib
+import json
 import zlib
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
 from PIL import Image
 
 from irradia.reconstruct.photos import examine
 from irradia.reconstruct.vggt.architecture import Architecture
 
+# What VGGT's, AnySplat's and Argus's own code gives for the weights and pictures below.
+PUBLISHED = json.loads(Path(__file__).with_name("published_outputs.json").read_bytes())
 SMALL = Architecture(
     width=64, heads=2, encoder_depth=2, taps=(0, 2, 3, 4), trunk_depth=2, features=64, channels=(16, 16, 32, 32)
 )
 SMALL_ANYSPLAT = replace(SMALL, side=112, features=256, has_point_head=False, gaussian_degree=4)
+SMALL_ARGUS = replace(SMALL, side=560, reference_depth=2)
 SIZES = {"square": (300, 300), "landscape": (640, 427), "portrait": (450, 800)}
 
 
@@ -40,8 +46,8 @@ def fingerprint(shapes):
     return [len(shapes), hashlib.sha256(repr(sorted(shapes.items())).encode()).hexdigest()]
 
 
-def photos(folder, size):
-    paths = [folder / f"{index}.png" for index in range(2)]
+def photos(folder, size, count=2):
+    paths = [folder / f"{index}.png" for index in range(count)]
     for index, path in enumerate(paths):
         noise = np.random.default_rng(index).integers(256, size=(23, 31, 3), dtype=np.uint8)
         Image.fromarray(noise).resize(size, Image.Resampling.BILINEAR).save(path)
@@ -51,3 +57,7 @@ def photos(folder, size):
 def sample(values):
     flat = torch.as_tensor(values).flatten()
     return flat[np.random.default_rng(0).integers(len(flat), size=24)].tolist()
+
+
+def agrees(outputs, name):
+    return all(sample(outputs[key]) == pytest.approx(values, 1e-4, 1e-4) for key, values in PUBLISHED[name].items())

@@ -86,12 +86,6 @@ def test_a_folder_without_photos_is_explained(tmp_path, names, message):
         inputs.sort([tmp_path])
 
 
-def test_a_panorama_is_named_as_one(tmp_path):
-    PICTURE.save(tmp_path / "a.jpg", xmp=b'<rdf:Description GPano:ProjectionType="equirectangular"/>')
-    with pytest.raises(IrradiaError, match="panorama"):
-        photos.examine("a", tmp_path / "a.jpg")
-
-
 def test_one_photo_beside_a_broken_one_is_explained(tmp_path):
     PICTURE.save(tmp_path / "a.jpg")
     (tmp_path / "b.jpg").write_bytes((tmp_path / "a.jpg").read_bytes()[:900])

@@ -27,8 +27,6 @@ from irradia.reconstruct.vggt.framing import Framing
 from irradia.reconstruct.vggt.network import Network
 from irradia.splats.transform import matrices
 
-# What VGGT's and AnySplat's own code gives for the weights and pictures of `seeded`.
-PUBLISHED = json.loads(Path(__file__).with_name("published_outputs.json").read_bytes())
 TINY = Path(__file__).parents[1] / "tiny_network.safetensors"
 
 
@@ -47,12 +45,6 @@ def read(network, folder, size):
     return framing, network.read(torch.stack(list(map(framing.picture, shots))) / 255)
 
 
-def agrees(outputs, name):
-    return all(
-        seeded.sample(outputs[key]) == pytest.approx(values, 1e-4, 1e-4) for key, values in PUBLISHED[name].items()
-    )
-
-
 def vggt_outputs(network, folder, size):
     framing, reading = read(network, folder, size)
     cameras = [framing.camera(pose) for pose in network.poses(reading).double().numpy()]
@@ -62,20 +54,20 @@ def vggt_outputs(network, folder, size):
 
 
 def test_names_and_shapes_are_the_published_ones():
-    assert seeded.fingerprint(seeded.shapes_of(empty(architecture.VGGT))) == PUBLISHED["VGGT"]
-    assert seeded.fingerprint(plain := seeded.shapes_of(empty(architecture.ANYSPLAT))) == PUBLISHED["AnySplat"]
+    assert seeded.fingerprint(seeded.shapes_of(empty(architecture.VGGT))) == seeded.PUBLISHED["VGGT"]
+    assert seeded.fingerprint(plain := seeded.shapes_of(empty(architecture.ANYSPLAT))) == seeded.PUBLISHED["AnySplat"]
     more = {"gaussian_param_head.mask_merge.weight": (128, 129, 3, 3), "gaussian_param_head.mask_merge.bias": (128,)}
     assert seeded.shapes_of(empty(architecture.ADAPTIVESPLAT)) == plain | more
 
 
 @pytest.mark.parametrize("shape", seeded.SIZES)
 def test_vggt_gives_the_published_outputs(tmp_path, shape):
-    assert agrees(vggt_outputs(filled(seeded.SMALL), tmp_path, seeded.SIZES[shape]), f"VGGT {shape}")
+    assert seeded.agrees(vggt_outputs(filled(seeded.SMALL), tmp_path, seeded.SIZES[shape]), f"VGGT {shape}")
 
 
 def test_a_broken_block_does_not(tmp_path):
     (network := filled(seeded.SMALL)).aggregator.global_blocks[1].attn.k_norm = torch.nn.Identity()
-    assert not agrees(vggt_outputs(network, tmp_path, seeded.SIZES["landscape"]), "VGGT landscape")
+    assert not seeded.agrees(vggt_outputs(network, tmp_path, seeded.SIZES["landscape"]), "VGGT landscape")
 
 
 @pytest.mark.parametrize("shape", seeded.SIZES)
@@ -90,7 +82,7 @@ def test_anysplat_gives_the_published_outputs(tmp_path, shape):
         "sh": splats.sh,
         "covariances": axes @ axes.transpose(0, 2, 1),
     }
-    assert agrees(outputs, f"AnySplat {shape}")
+    assert seeded.agrees(outputs, f"AnySplat {shape}")
 
 
 def test_a_voxel_merges_by_the_softmax_of_its_weights():
@@ -208,7 +200,7 @@ def test_chunks_merge_exactly_also_when_memory_runs_out_and_after_a_stop(tmp_pat
     (merged := Predictions(tmp_path)).complete(known, lambda done: None)
     assert sum(size - 1 for size in known.sizes) == 59
     assert max(known.sizes) > room / 2
-    found = [merged.pinholes[index] for index in range(60)]
+    found = [merged.lenses[index] for index in range(60)]
     scale = float(merged.shot(0).depth[0, 0, 0]) / samples.trace(true[0])[1][0, 0]
     for index, (own, right) in enumerate(zip(found, true, strict=True)):
         relative = own.camera_from_world @ found[0].world_from_camera / (1, 1, 1, scale)

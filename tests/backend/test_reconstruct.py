@@ -21,7 +21,7 @@ from irradia.reconstruct import Job, cameras, features, pairs, photos, pipeline,
 from irradia.reconstruct.feed_forward import Candidates
 from irradia.reconstruct.head import Head
 from irradia.reconstruct.pipeline import Pipeline
-from irradia.reconstruct.predicted import pinhole_camera
+from irradia.reconstruct.predicted import colmap_camera
 
 PINHOLES = samples.arc()
 
@@ -185,8 +185,8 @@ def test_the_head_beats_its_starting_point(known):
         candidates.gaussians(head, 6000, lambda done: None) for head in (gaussians_of, Head.load(HEAD_WEIGHTS))
     )
     assert (
-        scores.score(learned, known.geometry.held_out[1:], 2.5)["psnr"]
-        > scores.score(plain, known.geometry.held_out[1:], 2.5)["psnr"] + 0.5
+        scores.score(learned, list(known.geometry.truths())[1:], 2.5)["psnr"]
+        > scores.score(plain, list(known.geometry.truths())[1:], 2.5)["psnr"] + 0.5
     )
 
 
@@ -255,7 +255,7 @@ def test_tall_photos_are_used_to_their_top(tmp_path):
 def test_a_model_in_a_maps_coordinates_and_without_tracks(tmp_path, images):
     model, origin = pycolmap.Reconstruction(), np.array([3.5e6, 8e5, 5.2e6])
     for number, pinhole in enumerate(PINHOLES[2:7], 1):
-        model.add_camera_with_trivial_rig(pinhole_camera(number, pinhole))
+        model.add_camera_with_trivial_rig(colmap_camera(number, pinhole))
         pose = np.column_stack([pinhole.rotation, -pinhole.rotation @ (pinhole.position + origin)])
         model.add_image_with_trivial_frame(
             pycolmap.Image(name=f"{number - 1:02}.png", camera_id=number, image_id=number), pycolmap.Rigid3d(pose)

@@ -19,12 +19,13 @@ from irradia_addon.reconstruct import result, run
 from irradia_addon.splats import attributes
 from irradia_addon.ui import models
 
+SAMPLES = Path(__file__).parents[1] / "photo_samples.py"
+
 
 @pytest.fixture
 def photos(tmp_path, monkeypatch):
     monkeypatch.setenv("IRRADIA_CACHE", str(tmp_path / "cache"))
-    script = Path(__file__).parents[1] / "photo_samples.py"
-    subprocess.run([os.getenv("IRRADIA_PYTHON") or sys.executable, script, tmp_path / "Balls"], check=True)
+    subprocess.run([os.getenv("IRRADIA_PYTHON") or sys.executable, SAMPLES, tmp_path / "Balls"], check=True)
     (tmp_path / "Balls/broken.jpg").write_bytes(b"no picture")
     return tmp_path / "Balls"
 
@@ -91,3 +92,21 @@ def test_a_model_is_shown_then_enabled_then_used(scene, photos, tmp_path, monkey
     )
     bpy.ops.irradia.disable_model(role="geometry")
     assert not registry.enabled("geometry")
+
+
+def test_panoramas_become_a_room_at_true_scale(scene, tmp_path, monkeypatch):
+    monkeypatch.setenv("IRRADIA_CACHE", str(tmp_path / "cache"))
+    subprocess.run([os.getenv("IRRADIA_PYTHON") or sys.executable, SAMPLES, tmp_path / "Flat", "panoramas"], check=True)
+    settings = scene.irradia
+    settings.quality, settings.splat_budget, settings.photo_size, settings.camera_height = "DRAFT", 5000, 128, 1.2
+    settings.as_points = True
+    bpy.ops.irradia.reconstruct(directory=str(tmp_path / "Flat"))
+    obj, cameras = bpy.context.object, bpy.data.collections["Flat Cameras"].objects
+    assert [(each.data.type, each.data.panorama_type) for each in cameras] == [("PANO", "EQUIRECTANGULAR")] * 3
+    assert [each.location.z for each in cameras] == pytest.approx([1.2] * 3, abs=0.02)
+    assert all(each.matrix_world.col[1].z > 0.99 for each in cameras)
+    heights = (points := attributes.read(obj.data)).positions @ np.array(obj.matrix_world)[2, :3]
+    assert (points.is_points, np.percentile(heights, 8)) == (True, pytest.approx(0, abs=0.04))
+    assert result.scale_of(obj.parent) == "the camera's height"
+    bpy.ops.irradia.scale_splats(first=(0, 0, 0), second=(1, 0, 0), length=2)
+    assert result.scale_of(obj.parent) == "a known length"

@@ -26,6 +26,7 @@ KNOWN = {
     "facebook/VGGT-1B-Commercial": ("VGGT, commercial", "allows commercial use, on its own terms", ""),
     "lhjiang/anysplat": ("AnySplat", _DERIVED, ""),
     "srihar2k3/adaptive-splat": ("AdaptiveSplat", _DERIVED, "lhjiang/anysplat"),
+    "RealseeTechnology/argus-realsee3d": ("Argus, for panoramas", "no commercial use", ""),
     "facebook/dinov2-small": ("DINOv2 small", "allows commercial use", ""),
 }
 _ENDINGS = (".safetensors", ".ckpt", ".pt", ".pth")

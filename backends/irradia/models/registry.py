@@ -1,4 +1,4 @@
-"""Which models the user has enabled: at most one for geometry, and one that describes pictures."""
+"""Which models the user has enabled: at most one for each role."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ..files import write_atomically
 
-ROLES = ("geometry", "descriptors")
+ROLES = ("geometry", "panoramas", "descriptors")
 
 
 def folder() -> Path:

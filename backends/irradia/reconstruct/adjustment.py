@@ -12,24 +12,28 @@ from ..scene.data import Array
 from .cameras import assemble, colour, guesses, well_seen
 from .matching import match_photos
 from .photos import Photo
-from .pinhole import Pinhole
+from .sphere import Lens
 
-_TOLERANCES = (0.15, 0.03, 0.004)  # of the picture's longer side, round by round
+_TOLERANCES = (0.15, 0.03, 0.004)  # of the picture's longer side, or of a third of a panorama's, round by round
 
 
 def adjusted(
     photos: Sequence[Photo],
-    pinholes: Sequence[Pinhole],
+    rough: Sequence[Lens],
     similarity: Array,
     scratch: Path,
     report: Callable[[float], None],
 ) -> pycolmap.Reconstruction | None:
     """Of the upright photos; image i + 1 is photo i. None unless features tie every photo to the others."""
-    lenses, database, longest = guesses(photos), scratch / "features.db", max(max(photo.size) for photo in photos)
+    lenses, database, longest = (
+        guesses(photos),
+        scratch / "features.db",
+        max(max(photo.size) / (3 if photo.band else 1) for photo in photos),
+    )
     for lens in {each.camera_id: each for each in lenses}.values():
         if not lens.has_prior_focal_length:
-            lens.focal_length = np.median([p.focal for p, each in zip(pinholes, lenses, strict=True) if each is lens])
-    poses = (pycolmap.Rigid3d(each.camera_from_world) for each in pinholes)
+            lens.focal_length = np.median([p.focal for p, each in zip(rough, lenses, strict=True) if each is lens])
+    poses = (pycolmap.Rigid3d(each.camera_from_world) for each in rough)
     model = assemble(
         dict(zip((photo.name for photo in photos), zip(lenses, poses, strict=True), strict=True)), None, {}
     )

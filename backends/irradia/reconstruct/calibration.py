@@ -48,17 +48,20 @@ def listed_photos(path: Path) -> list[Path]:
     return list(_guarded(path, lambda: _frames(path)))
 
 
-def _placement(frame: dict[str, Any], photo: Photo) -> Placement:
+def _intrinsics(frame: dict[str, Any], photo: Photo) -> tuple[str, int, int, list[float]]:
     width, height = (round(float(frame.get(key) or side)) for key, side in zip("wh", photo.stored_size, strict=True))
+    if (model := frame.get("camera_model", "EQUIRECTANGULAR" if photo.band else "OPENCV")) == "EQUIRECTANGULAR":
+        return model, width, height, [width, height]
     across = float(frame["fl_x"]) if "fl_x" in frame else width / 2 / math.tan(frame["camera_angle_x"] / 2)
     down = height / 2 / math.tan(frame["camera_angle_y"] / 2) if "camera_angle_y" in frame else across
-    model = frame.get("camera_model", "OPENCV")
-    if model == "EQUIRECTANGULAR":
-        raise ValueError("they are panoramic")
     is_fisheye = "FISHEYE" in model or frame.get("is_fisheye")
     model = "OPENCV_FISHEYE" if is_fisheye else "FULL_OPENCV" if frame.get("k3") else "OPENCV"
     params = [across, frame.get("fl_y", down), frame.get("cx", width / 2), frame.get("cy", height / 2)]
-    params += [frame.get(key, 0) for key in _DISTORTION[model]]
+    return model, width, height, params + [frame.get(key, 0) for key in _DISTORTION[model]]
+
+
+def _placement(frame: dict[str, Any], photo: Photo) -> Placement:
+    model, width, height, params = _intrinsics(frame, photo)
     matrix: Array = np.array(frame["transform_matrix"], float)[:3, :4] * (1, -1, -1, 1)  # from OpenGL's axes
     if not (np.isfinite([*params, *matrix.ravel()]).all() and min(params[:2]) > 0 and np.linalg.det(matrix[:, :3]) > 0):
         raise ValueError(f"{photo.name} has an impossible camera")
@@ -78,8 +81,6 @@ def read(path: Path, photos: Sequence[Photo]) -> tuple[dict[str, Placement], pyc
     for photo in photos:
         parts = [text(part) for part in Path(photo.path).parts]
         if image := next((by_name.get(n) for i in (3, 2, 1) if (n := "/".join(parts[-i:])) in by_name), None):
-            if image.camera.is_spherical():
-                raise IrradiaError(f"The cameras in {text(path)} are panoramic, which Irradia cannot use.")
             image.name, found[photo.name] = photo.name, (image.camera, image.cam_from_world())
     return found, model
 
@@ -89,7 +90,10 @@ def turns_between(photo: Photo, camera: pycolmap.Camera) -> int:
 
     COLMAP ignores EXIF orientation, so those are the stored pixels, unless only the upright ones have its shape.
     """
-    for size, turns in ((photo.stored_size, photo.turns), (photo.size, 0)):
+    if camera.is_spherical() != bool(photo.band):
+        kinds = ("an ordinary photo", "a panorama", "an ordinary photo")[bool(photo.band) :]
+        raise IrradiaError(f"{photo.name} is read as {kinds[0]}, but its camera is that of {kinds[1]}. Set the mode.")
+    for size, turns in ((photo.stored_size, photo.turns), (photo.frame, 0)):
         if abs(size[0] * camera.height / (size[1] * camera.width) - 1) < 0.02:
             return turns
     raise IrradiaError(

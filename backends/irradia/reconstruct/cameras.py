@@ -16,6 +16,7 @@ from . import calibration, diagnosis
 from .calibration import Placement, turns_between
 from .inputs import text
 from .matching import Matches, match_photos
+from .panoramas import levelling
 from .photos import Photo
 from .pinhole import roll, turned_pixels
 from .upright import SUBJECT_DISTANCE_M, standing
@@ -64,8 +65,9 @@ def guesses(photos: Sequence[Photo]) -> list[pycolmap.Camera]:
     shared: dict[object, pycolmap.Camera] = {}
     for photo in photos:
         focal = photo.focal or _USUAL_FOCAL * np.hypot(*photo.size)
-        camera = pycolmap.Camera.create_from_model_name(len(shared) + 1, "SIMPLE_RADIAL", focal, *photo.size)
-        camera.has_prior_focal_length = photo.focal > 0
+        kind = "EQUIRECTANGULAR" if photo.band else "SIMPLE_RADIAL"
+        camera = pycolmap.Camera.create_from_model_name(len(shared) + 1, kind, focal, *photo.frame)
+        camera.has_prior_focal_length = bool(photo.focal or photo.band)
         shared.setdefault((photo.lens, photo.size), camera)
     return [shared[photo.lens, photo.size] for photo in photos]
 
@@ -111,7 +113,9 @@ def colour(model: pycolmap.Reconstruction, matches: Matches) -> None:
 def _standing(model: pycolmap.Reconstruction, photos: Sequence[Photo]) -> tuple[Array, float]:
     """Also returns how far the cameras typically are from what they see."""
     images = [(photo, image) for photo in photos if (image := model.find_image_with_name(photo.name))]
-    rotations = [roll(turns_between(p, i.camera)) @ i.cam_from_world().rotation.matrix() for p, i in images]
+    rotations = [
+        levelling(p) @ roll(turns_between(p, i.camera)) @ i.cam_from_world().rotation.matrix() for p, i in images
+    ]
     positions = {image.image_id: image.projection_center() for _, image in images}
     points = np.array([point.xyz for point in model.points3D.values()])
     eyes = np.array([positions[point.track.elements[0].image_id] for point in model.points3D.values()])
@@ -125,11 +129,12 @@ def settled(photos: Sequence[Photo], found: pycolmap.Reconstruction, unplaced: d
     for photo, image in ((each, found.image(n)) for n, each in enumerate(photos, 1) if each.name not in unplaced):
         camera = pycolmap.Camera(image.camera.todict())
         camera.width, camera.height = photo.stored_size
-        camera.principal_point_x, camera.principal_point_y = np.divide(photo.stored_size, 2)
+        if not photo.band:
+            camera.principal_point_x, camera.principal_point_y = np.divide(photo.stored_size, 2)
         if photo.turns % 2 and len(camera.focal_length_idxs()) == 2:
             camera.focal_length_x, camera.focal_length_y = camera.focal_length_y, camera.focal_length_x
         placements[photo.name] = camera, pycolmap.Rigid3d(roll(-photo.turns) @ image.cam_from_world().matrix())
-        pixels[photo.name] = turned_pixels(_pixels(image), photo.size, -photo.turns)
+        pixels[photo.name] = turned_pixels(_pixels(image), photo.frame, -photo.turns)
     model = assemble(placements, found, pixels)
     matrix, distance = _standing(model, photos)
     model.transform(pycolmap.Sim3d((UPRIGHT["-Y"].T @ matrix)[:3] * SUBJECT_DISTANCE_M / distance))
@@ -142,11 +147,11 @@ def solve(
     database = scratch / "features.db"
     matches = match_photos(photos, guesses(photos), False, database, lambda done: report(0.7 * done), similarity)
     diagnosis.check_matches(photos, matches)
-    if not all(photo.focal for photo in photos):
+    if not all(photo.focal or photo.band for photo in photos):
         pycolmap.calibrate_view_graph(database, pycolmap.ViewGraphCalibrationOptions(reestimate_relative_pose=False))
     found = _map(database, len(photos), matches.largest_group)
     unplaced = diagnosis.reasons(photos, matches, {image.image_id - 1 for image in well_seen(found)})
-    diagnosis.check_model(len(photos), found, unplaced)
+    diagnosis.check_model(photos, found, unplaced)
     colour(found, matches)
     return settled(photos, found, unplaced)
 

@@ -9,22 +9,32 @@ from typing import Any
 
 from ..errors import IrradiaError
 from ..tasks import in_parallel
-from . import video
-from .inputs import Inputs, unique_names
+from . import panoramas, video
+from .inputs import MAX_PANORAMAS, Inputs, unique_names
 from .photos import Photo, examine
+
+_ONE = (
+    "One photo shows no depth. Take 20 or more, and step sideways between them.",
+    "One panorama shows no depth. Take three or more in each room, about a metre apart.",
+)
 
 
 @dataclass
 class Capture:
-    photos: list[Photo]  # by name
+    photos: list[Photo]  # by name; panoramas by content, unless from a video
     unread: dict[str, str]  # the reason, by name
+
+    @property
+    def is_panoramic(self) -> bool:
+        return bool(self.photos[0].band)
 
     def as_json(self) -> dict[str, Any]:
         return asdict(self)
 
     @staticmethod
     def of_json(data: dict[str, Any]) -> Capture:
-        return Capture([Photo(**each | {"size": tuple(each["size"])}) for each in data["photos"]], data["unread"])
+        rows = [{key: tuple(v) if isinstance(v, list) else v for key, v in each.items()} for each in data["photos"]]
+        return Capture([Photo(**each) for each in rows], data["unread"])  # type: ignore[arg-type]
 
 
 def read(
@@ -33,6 +43,7 @@ def read(
     folder: Path,
     report: Callable[[float], None],
     describe: video.Describe | None = None,
+    mode: str = "auto",
 ) -> Capture:
     """A video's frames, within `span`, are saved in the folder."""
     capture, names = Capture([], {}), unique_names(inputs.photos + inputs.videos)
@@ -51,9 +62,13 @@ def read(
     for done, path in enumerate(inputs.videos, len(stills)):
         name, own = names[done], lambda share, done=done: report((done + share) / len(names))
         capture.photos += attempt(name, lambda: video.extract(name, path, span, folder / str(done), own, describe))  # noqa: B023
-    capture.photos.sort(key=lambda photo: photo.name)
-    if len(capture.photos) < 2:
+    photos = panoramas.recognised(sorted(capture.photos, key=lambda photo: photo.name), mode, capture.unread)
+    if len(photos) < 2:
         unread = "".join(f"{name} cannot be read: {why}. " for name, why in sorted(capture.unread.items())[:3])
-        advice = "One photo shows no depth. Take 20 or more, and step sideways between them." * len(capture.photos)
-        raise IrradiaError((unread + advice).strip())
+        raise IrradiaError((unread + (_ONE[bool(photos[0].band)] if photos else "")).strip())
+    if photos[0].band and len(photos) > MAX_PANORAMAS:
+        raise IrradiaError(
+            f"There are {len(photos):,} panoramas, past the limit of {MAX_PANORAMAS}. Use fewer of them."
+        )
+    capture.photos = panoramas.by_content(photos) if photos[0].band and not inputs.videos else photos
     return capture

@@ -16,13 +16,14 @@ from .adaptivesplat import cut_off
 from .chunks import Chunks, Shot, aligning
 from .feed_forward import Candidates
 from .vggt import anysplat
+from .vggt.framing import Framing
 from .views import resize, size_of, unproject
 
 
 def chunk_splats(chunks: Chunks, indices: Sequence[int], keeps: Sequence[Tensor]) -> tuple[Splats, Shot]:
     """Of the pixels that each photo `keeps` [H, W], in the chunk's own axes; and the first photo as it was seen."""
     head, (reading, shots) = chunks.network.gaussian_param_head, chunks.read(indices)
-    assert head
+    assert head and isinstance(chunks.framing, Framing)
     masks = torch.zeros_like(reading.pictures[:, 0], dtype=torch.bool)
     for mask, index, keep in zip(masks, indices, keeps, strict=True):
         mask[chunks.framing.window(chunks.photos[index])] = keep
@@ -30,7 +31,7 @@ def chunk_splats(chunks: Chunks, indices: Sequence[int], keeps: Sequence[Tensor]
         [head(tapped, pictures, masks[part]).movedim(1, 3)[masks[part]] for part, tapped, pictures in reading.batches()]
     )
     positions = torch.cat(
-        [unproject(1 / shot.depth[0], shot.pinhole)[keep] for shot, keep in zip(shots, keeps, strict=True)]
+        [unproject(1 / shot.depth[0], shot.lens)[keep] for shot, keep in zip(shots, keeps, strict=True)]
     )
     if len(rows) and not chunks.network.shape.takes_mask:
         positions, rows = anysplat.merged(positions, rows)
@@ -39,12 +40,12 @@ def chunk_splats(chunks: Chunks, indices: Sequence[int], keeps: Sequence[Tensor]
 
 def splats(chunks: Chunks, candidates: Candidates, budget: int, report: Callable[[float], None]) -> Splats:
     """`chunks` has the photos of the candidates' views. AdaptiveSplat's head gets a mask of the budget's survivors."""
-    if not chunks.network.gaussian_param_head:
+    if not (chunks.network.gaussian_param_head and isinstance(framing := chunks.framing, Framing)):
         raise IrradiaError("This model has no Gaussian head of its own. Use Irradia's, or enable AnySplat.")
     everyone, found = range(len(chunks.photos)), list[Splats]()
 
     def ranks(index: int) -> Tensor:
-        rows, columns = chunks.framing.window(chunks.photos[index])
+        rows, columns = framing.window(chunks.photos[index])
         return candidates.ranks(
             index, candidates.views[index].picture((columns.stop - columns.start, rows.stop - rows.start))
         )

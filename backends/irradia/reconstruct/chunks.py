@@ -6,7 +6,7 @@ The paper aligns chunks rigidly and leaves their scales to luck. Here each one's
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import psutil
@@ -19,9 +19,9 @@ from ..scene.data import Array
 from ..tasks import in_parallel
 from . import partition
 from .photos import Photo
-from .pinhole import Pinhole
+from .sphere import Lens
 from .vggt.architecture import PATCH
-from .vggt.framing import Framing
+from .vggt.framing import Band, Framing
 from .vggt.network import Network, Reading
 
 _COPIES = 26  # of a frame's tokens, in single precision, that the aggregator holds at its peak
@@ -31,7 +31,7 @@ _COPIES = 26  # of a frame's tokens, in single precision, that the aggregator ho
 class Shot:
     """One photo, as a chunk saw it."""
 
-    pinhole: Pinhole
+    lens: Lens
     depth: Tensor  # [2, H, W] over the photo: depth, and the network's confidence
 
 
@@ -41,42 +41,34 @@ def aligning(own: Shot, settled: Shot) -> Array:
     ratios, order = (settled.depth[0] / own.depth[0]).flatten().sort()
     scale = float(ratios[(weight[order].cumsum(0) < weight.sum() / 2).sum()])  # the weighted median
     return (
-        settled.pinhole.world_from_camera
-        @ np.diag([scale, scale, scale, 1])
-        @ np.linalg.inv(own.pinhole.world_from_camera)
+        settled.lens.world_from_camera @ np.diag([scale, scale, scale, 1]) @ np.linalg.inv(own.lens.world_from_camera)
     )
 
 
 def moved(shot: Shot, matrix: Array) -> Shot:
-    scale = float(np.linalg.norm(matrix[:3, 0]))
-    pose = scale * shot.pinhole.camera_from_world @ np.linalg.inv(matrix)
-    return Shot(
-        replace(shot.pinhole, camera_from_world=pose), shot.depth * shot.depth.new_tensor([scale, 1])[:, None, None]
-    )
+    scale = shot.depth.new_tensor([np.linalg.norm(matrix[:3, 0]), 1])
+    return Shot(shot.lens.moved(matrix), shot.depth * scale[:, None, None])
 
 
 class Chunks:
     def __init__(self, network: Network, photos: Sequence[Photo], similarity: Array) -> None:
         self.network, self.photos, self._similarity = network, photos, similarity
-        self.framing = Framing(photos, network.shape.side)
+        self.framing = Band(network.shape.side) if photos[0].band else Framing(photos, network.shape.side)
         self.anchor = int(similarity.sum(axis=1).argmax())  # the one that most others resemble
         free = torch.cuda.mem_get_info()[0] if DEVICE.type == "cuda" else psutil.virtual_memory().available
         each = _COPIES * 4 * network.shape.width * np.prod(self.framing.size) / PATCH**2
         self.most = int(np.clip(0.7 * free / each, 2, network.shape.most_views))
 
     def read(self, indices: Sequence[int]) -> tuple[Reading, list[Shot]]:
-        """In the first photo's axes, at a scale of its own."""
+        """In axes and at a scale of its own."""
         photos = [self.photos[index] for index in indices]
         reading = self.network.read(torch.stack(list(in_parallel(self.framing.picture, photos))).to(DEVICE) / 255)
         poses, depths = self.network.poses(reading).double().cpu().numpy(), self.network.depths(reading)
         if not (np.isfinite(poses).all() and depths.isfinite().all() and poses[:, 3:7].any(axis=1).all()):
             raise IrradiaError("The network gave values that are not finite. Use the built-in geometry.")
-        return reading, [
-            Shot(self.framing.of_photo(self.framing.camera(pose), photo), depth[:, *self.framing.window(photo)])
-            for photo, pose, depth in zip(photos, poses, depths, strict=True)
-        ]
+        return reading, [Shot(*self.framing.unframed(*each)) for each in zip(photos, poses, depths, strict=True)]
 
-    def plan(self, wanted: list[int], placed: dict[int, Pinhole]) -> list[list[int]]:
+    def plan(self, wanted: list[int], placed: dict[int, Lens]) -> list[list[int]]:
         """By looks alone at first, and by places too once some photos have them."""
         own = self._similarity[np.ix_(wanted, wanted)]
         to_placed, positions = (
@@ -89,7 +81,7 @@ class Chunks:
         return [[wanted[row] for row in rows] for rows in partition.split(worth, self.most - 1)]
 
     def each(
-        self, work: Callable[[list[int]], None], wanted: Sequence[int], placed: dict[int, Pinhole]
+        self, work: Callable[[list[int]], None], wanted: Sequence[int], placed: dict[int, Lens]
     ) -> Iterator[float]:
         """Hands `work` each chunk, with the anchor first. It may add to `placed`. Yields the share that is done."""
         left, plan = [index for index in wanted if index != self.anchor], list[list[int]]()

@@ -20,7 +20,7 @@ _SHARE = 0.1  # a splat's largest standard deviation, over its distance from the
 
 class Clearance:
     def __init__(self, views: Sequence[View]) -> None:
-        eyes = np.array([view.pinhole.position for view in views])
+        eyes = np.array(list({view.name: view.pinhole.position for view in views}.values()))
         others = eyes[KDTree(eyes).query(eyes, range(1, min(len(eyes), 4) + 1))[1]]
         self._path = torch.tensor((0.6 * eyes[:, None] + 0.4 * others).reshape(-1, 3), device=DEVICE).float()
 

@@ -24,7 +24,6 @@ from .views import Views, resize, size_of, unproject
 from .witnesses import Sight, Witnesses
 
 FARTHEST = 40  # typical distances
-_SIDE = 64  # at which the guesses are compared
 _PLANES = 3
 _NO_EVIDENCE, _IN_THE_WAY, _CONFIRMED = 0.12, 0.1, 0.1  # as differences in colour
 
@@ -39,8 +38,15 @@ def _object(own: Row, sight: Sight, sums: Row) -> Row:
     return [sums[0] + weight * (dr.lerp(difference, _NO_EVIDENCE, hidden) + ahead * _IN_THE_WAY), sums[1] + weight]
 
 
+def is_blue(color: Tensor) -> Tensor:
+    """As a clear sky is."""
+    return (color[2] > color[0] + 0.1) & (color[2] > color[1]) & (color[2] > 0.45)
+
+
 class Completion:
     """From the maps "checked", [2, H, W]: nearness and confidence."""
+
+    _SIDE = 64  # at which the guesses are compared
 
     def __init__(self, views: Views, around: list[Neighbours], maps: Maps) -> None:
         self._views, self._around, self._maps, self._far = views.views, around, maps, 1 / (FARTHEST * views.distance)
@@ -48,8 +54,8 @@ class Completion:
 
     def _shrink(self, index: int) -> Tensor:
         """[6, H, W]: the picture, the confident nearness and the confidence."""
-        (nearness, confidence), view = self._maps.get("checked", index), self._views[index]
-        size = fitted(view.pinhole.size, _SIDE)
+        (nearness, confidence), view = self._checked(index), self._views[index]
+        size = fitted(view.pinhole.size, self._SIDE)
         total, sure = adaptive_avg_pool2d(torch.stack([nearness * confidence, confidence]), size[::-1])
         return torch.cat([view.picture(size), (total / (sure + 1e-9))[None], sure[None]])
 
@@ -70,9 +76,20 @@ class Completion:
         rays = unproject(torch.ones_like(sure), pinhole) - sure.new_tensor(eye)
         return [rays @ rays.new_tensor(each[0] / (each[1] - each[0] @ eye)) if each else 0 * sure for each in found]
 
+    def _objections(self, index: int, guesses: Tensor) -> Tensor:
+        """Of the other views, to each of these nearnesses [K, H, W]."""
+        asked = torch.cat([guesses[None], self._small(index)[:3, None].expand(-1, *guesses.shape)])
+        total, weight = self._witnesses(self._around[index].witnesses).ask(
+            self._views[index].pinhole, asked, 2, _object
+        )
+        return (total + _NO_EVIDENCE) / (weight + 1)
+
+    def _checked(self, index: int) -> Tensor:
+        return self._maps.get("checked", index)
+
     def _guess(self, index: int) -> Tensor:
         """[1, H, W], small."""
-        small, view = self._small(index), self._views[index]
+        small = self._small(index)
         color, known, sure = small[:3], small[4], small[5]
         between = spread(known[None], 20 * sure**2, color)[0]
         floor, *walls = self._planes(index)
@@ -82,17 +99,14 @@ class Completion:
         stacked = torch.stack([between, *walls, between * 0.6, between * 0.3, between * 0]).maximum(
             floor.clamp(min=self._far)
         )
-        asked = torch.cat([stacked[None], color[:, None].expand(-1, *stacked.shape)])
-        total, weight = self._witnesses(self._around[index].witnesses).ask(view.pinhole, asked, 2, _object)
         ratio = stacked / stacked[0]
-        costs = (total + _NO_EVIDENCE) / (weight + 1) + 0.05 * (1 - torch.minimum(ratio, 1 / ratio))
+        costs = self._objections(index, stacked) + 0.05 * (1 - torch.minimum(ratio, 1 / ratio))
         costs += 0.05 * (ratio - 1.3).clamp(0, 1)  # nothing says that it is nearer than its surroundings
-        is_sky = (color[2] > color[0] + 0.1) & (color[2] > color[1]) & (color[2] > 0.45) & (floor <= 0)
-        costs[-1] -= 0.1 * is_sky
+        costs[-1] -= 0.1 * (is_blue(color) & (floor <= 0))
         return stacked.gather(0, spread(costs, 0.05 * (1 - sure) + 1e-4, color).argmin(0)[None])
 
     def complete(self, index: int) -> Tensor:
-        nearness, confidence = self._maps.get("checked", index)
+        nearness, confidence = self._checked(index)
         size = size_of(nearness)
         is_open, weight = (blur(confidence, 3) < 0.1) * 0.3, 10 * confidence**2
         values = (nearness * weight + resize(self._guess(index), size)[0] * is_open) / (weight + is_open + 1e-20)

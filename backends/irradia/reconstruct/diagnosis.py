@@ -8,17 +8,20 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 import pycolmap
+from scipy.spatial.transform import Rotation
 
 from ..errors import IrradiaError
 from .matching import Matches
 from .pairs import Pair
 from .photos import Photo
+from .sphere import Sphere
 
 _PLAIN = "it is blurred, dark or has too little detail"
 _ALONE = "it overlaps with no other photo"
 _APART = "it overlaps only with other photos that were left out"
 _WEAK = "it overlaps too little with the placed photos"
 _OVERLAP = "Each photo should share about two thirds of its view with the next, and the subject must not move."
+_CLOSER = "Take panoramas about a metre apart, with one in each doorway. If these are ordinary photos, set the mode."
 _ADVICE = {_PLAIN: "Use more light, move slowly, and keep some textured surface in view."}
 _ONE_SPOT = (
     "The camera seems to stay in one spot, so the pictures show no depth. "
@@ -43,10 +46,13 @@ def reasons(photos: Sequence[Photo], matches: Matches, placed: set[int]) -> dict
 
 def _only_turns(photos: Sequence[Photo], matches: Matches, pair: Pair) -> bool:
     """Whether one homography explains the matches, and is a plain rotation for some focal length."""
-    first, second = (
-        (matches.features[index].points[column] - np.divide(photos[index].size, 2)) / max(photos[index].size)
-        for index, column in zip(pair, matches.verified[pair].inlier_matches.T, strict=True)
-    )
+    columns = zip(pair, matches.verified[pair].inlier_matches.T, strict=True)
+    sides = [(photos[index].frame, matches.features[index].points[column]) for index, column in columns]
+    if photos[0].band:
+        first, second = (Sphere.unposed(size).rays(points) for size, points in sides)
+        turned = Rotation.align_vectors(first, second)[0].apply(second)
+        return bool(np.percentile(np.linalg.norm(turned - first, axis=1), 90) < 0.01)
+    first, second = ((points - np.divide(size, 2)) / max(size) for size, points in sides)
     homography, fits = cv2.findHomography(first, second, cv2.RANSAC, 0.005)
     if homography is None or fits.mean() < 0.9:
         return False
@@ -55,18 +61,18 @@ def _only_turns(photos: Sequence[Photo], matches: Matches, pair: Pair) -> bool:
     return bool((stretches[:, 0] / stretches[:, 2]).min() < 1.025)
 
 
-def _too_few(count: int, placed: int, unplaced: dict[str, str]) -> IrradiaError:
+def _too_few(photos: Sequence[Photo], placed: int, unplaced: dict[str, str]) -> IrradiaError:
     cause = Counter(unplaced.values()).most_common(1)[0][0] if unplaced else _WEAK
     return IrradiaError(
-        f"{f'Only {placed}' if placed else 'None'} of the {count} photos could be placed. "
+        f"{f'Only {placed}' if placed else 'None'} of the {len(photos)} photos could be placed. "
         f"For most of {'the rest' if placed else 'them'}, {cause.replace('it ', 'the photo ', 1)}. "
-        + _ADVICE.get(cause, _OVERLAP)
+        + _ADVICE.get(cause, _CLOSER if photos[0].band else _OVERLAP)
     )
 
 
 def check_matches(photos: Sequence[Photo], matches: Matches) -> None:
     if not matches.verified:
-        raise _too_few(len(photos), 0, reasons(photos, matches, set()))
+        raise _too_few(photos, 0, reasons(photos, matches, set()))
     sample = list(matches.verified)[:: len(matches.verified) // 100 + 1]
     if sum(_only_turns(photos, matches, pair) for pair in sample) > 0.9 * len(sample):
         raise IrradiaError(_ONE_SPOT)
@@ -83,8 +89,8 @@ def _typical_angle(model: pycolmap.Reconstruction) -> float:
     return float(np.percentile(angles, 75))
 
 
-def check_model(count: int, model: pycolmap.Reconstruction, unplaced: dict[str, str]) -> None:
-    if (placed := count - len(unplaced)) < max(min(_LEAST_SHARE * count, _ENOUGH), 2):
-        raise _too_few(count, placed, unplaced)
+def check_model(photos: Sequence[Photo], model: pycolmap.Reconstruction, unplaced: dict[str, str]) -> None:
+    if (placed := len(photos) - len(unplaced)) < max(min(_LEAST_SHARE * len(photos), _ENOUGH), 2):
+        raise _too_few(photos, placed, unplaced)
     if _typical_angle(model) < _LEAST_ANGLE:
         raise IrradiaError(_ONE_SPOT)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import cv2
@@ -13,9 +14,12 @@ from torch.nn.functional import normalize, pad
 from ..gi.arrays import DEVICE
 from ..gi.dense import product
 from ..scene.data import Array
+from . import panoramas
 from .photos import Photo, fitted, load
+from .sphere import Sphere
 
-_SIDE = 1280  # the longer one, at most
+_SIDE, _FACE_SIDE = 1280, 960  # the longer one, at most
+_CONTRAST, _ROOM_CONTRAST = 0.016, 0.006  # the least. Rooms are mostly plain
 MOST = 5120
 _RATIO, _GROUPS, _ROWS = 0.85, 32, 1024
 
@@ -33,21 +37,38 @@ class Features:
         return normalize(torch.from_numpy(self.descriptors[:count]).to(DEVICE).float().sqrt_())
 
 
-def extract(photo: Photo) -> Features:
-    """By OpenCV, whose SIFT is twice as fast as COLMAP's."""
-    size = fitted(photo.size, _SIDE)
-    pixels = np.asarray(load(photo, size))
+def _detected(pixels: Array, contrast: float) -> tuple[Array, Array, Array, Array]:
+    """Points, descriptors, colours and prominence. By OpenCV, whose SIFT is twice as fast as COLMAP's."""
     grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
     # A mask's outline is no part of the scene.
     inside = cv2.erode((pixels[..., 3] > 240).astype(np.uint8), np.ones((7, 7))) if pixels.shape[2] == 4 else None
-    sift = cv2.SIFT.create(4 * MOST, 3, 0.016, 10, 1.6, cv2.CV_8U, True)
+    sift = cv2.SIFT.create(4 * MOST, 3, contrast, 10, 1.6, cv2.CV_8U, True)
     keypoints, counts = sift.detectAndCompute(grey, inside)  # type: ignore[arg-type]
     found = np.array([(*each.pt, each.response * each.size**1.5) for each in keypoints]).reshape(-1, 3)
-    order = np.lexsort((found[:, 0], found[:, 1], -found[:, 2]))[:MOST]
-    points = found[order, :2] + 0.5
-    column, row = np.minimum(points.astype(int), np.subtract(size, 1)).T
-    descriptors = counts[order] if len(order) else np.zeros((0, 128), np.uint8)
-    return Features(points * np.divide(photo.size, size), descriptors, pixels[row, column, :3])
+    column, row = np.minimum((points := found[:, :2] + 0.5).astype(int), np.subtract(grey.shape[::-1], 1)).T
+    return points, counts if len(found) else np.zeros((0, 128), np.uint8), pixels[row, column, :3], found[:, 2]
+
+
+def _on_faces(photo: Photo) -> Iterator[list[Array]]:
+    """As `_detected`, where a panorama is not bent. Its faces overlap, but each point is taken from one alone."""
+    sphere = Sphere.unposed(photo.frame)
+    faces = panoramas.faces(photo, sphere, _FACE_SIDE, margin=0.15)
+    axes = np.array([face.rotation[2] for face, _ in faces])
+    for index, (face, pixels) in enumerate(faces):
+        points, *rest = _detected(pixels, _ROOM_CONTRAST)
+        is_own = ((rays := face.rays(points)) @ axes.T).argmax(axis=1) == index
+        yield [each[is_own] for each in (sphere.project(rays)[0], *rest)]
+
+
+def extract(photo: Photo) -> Features:
+    if photo.band:
+        points, descriptors, colors, prominence = map(np.concatenate, zip(*_on_faces(photo), strict=True))
+    else:
+        size = fitted(photo.size, _SIDE)
+        points, descriptors, colors, prominence = _detected(np.asarray(load(photo, size)), _CONTRAST)
+        points = points * np.divide(photo.size, size)
+    order = np.lexsort((*points.T, -prominence))[:MOST]
+    return Features(points[order], descriptors[order], colors[order])
 
 
 def match(first: Tensor, second: Tensor) -> Array:

@@ -9,10 +9,11 @@ import torch
 from torch import Tensor
 
 from ..raster.projection import Gaussians
+from ..splats.data import Splats
 from . import backdrop
 from .adaptivesplat import cut_off, ranks, weigh
 from .clearance import Clearance
-from .head import Evidence
+from .head import Evidence, gaussians_of
 from .maps import Maps
 from .neighbours import Neighbours
 from .overlap import Overlap, Surface, candidates
@@ -59,6 +60,10 @@ class Candidates:
             if survives.any():
                 yield Evidence.of(view.pinhole, picture, self.surface(index), survives)
             report((index + 1) / len(self.views))
+
+    def points(self, budget: int, report: Callable[[float], None]) -> Splats:
+        found = Gaussians.joined(list(map(gaussians_of, self.evidence(budget, report)))).splats()
+        return Splats.of_points(found.positions, found.colors)
 
     def gaussians(
         self, head: Callable[[Evidence], Gaussians], budget: int, report: Callable[[float], None]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shutil
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
@@ -16,16 +17,19 @@ from ..gi.arrays import DEVICE, free_memory
 from ..models import registry
 from ..scene.data import Array
 from ..splats.data import Splats
-from . import cameras, capture, descriptors, sharpness, store, views
+from . import cameras, capture, descriptors, lines, placing, sharpness, store, views
 from .adjustment import adjusted
 from .chunks import Chunks
+from .floor import Floor, Sightings
 from .inputs import Inputs
 from .job import Job
 from .maps import Maps
 from .neighbours import Neighbours, neighbours
 from .photos import Photo
+from .placing import Placing
 from .predicted import Predictions
 from .progress import Progress, Report
+from .scores import Truth, truth_of
 from .stereo import Stereo
 from .store import Stage
 from .vggt import checkpoints
@@ -36,22 +40,27 @@ from .views import Views
 LONG = 60  # photos, from which DINOv2 is worth its time in choosing pairs
 
 
-def _unchanged(model: registry.Model | None) -> registry.Model | None:
-    if model and not model.is_unchanged:
-        raise IrradiaError(f"The files of {model.name} have moved or changed. Enable it again, or disable it.")
-    return model
-
-
 class Geometry:
     """Each stage does its work unless that is stored. `run` sets the public attributes."""
 
     def __init__(self, job: Job, inputs: Inputs, progress: Progress) -> None:
         self._job, self._inputs, self._progress = job, inputs, progress
-        self.model = None if job.geometry == "builtin" else _unchanged(registry.enabled("geometry"))
-        if not self.model and (job.geometry == "network" or job.head == "checkpoint"):
-            raise IrradiaError("No network is in use. Enable one under Models, or with: irradia model enable NAME")
         describer = registry.enabled("descriptors")
         self._describer = describer if describer and describer.is_unchanged else None
+
+    @cached_property
+    def model(self) -> registry.Model | None:
+        """The network in use."""
+        job, role = self._job, "panoramas" if self.capture.is_panoramic else "geometry"
+        model = None if job.geometry == "builtin" else registry.enabled(role)
+        if not model and (job.geometry == "network" or job.head == "checkpoint"):
+            kind = " for panoramas" * self.capture.is_panoramic
+            raise IrradiaError(
+                f"No network is in use{kind}. Enable one under Models, or with: irradia model enable NAME"
+            )
+        if model and not model.is_unchanged:
+            raise IrradiaError(f"The files of {model.name} have moved or changed. Enable it again, or disable it.")
+        return model
 
     @cached_property
     def network(self) -> Network:
@@ -64,6 +73,10 @@ class Geometry:
     def around(self) -> list[Neighbours]:
         return neighbours(self.views)
 
+    @cached_property
+    def _axes(self) -> Array:
+        return lines.axes(self.views.views, self.cameras.world_from_model[2, :3])
+
     def _described(self, photos: list[Photo]) -> Array:
         assert self._describer
         encoder = checkpoints.load(list(map(Path, self._describer.files)))
@@ -72,10 +85,11 @@ class Geometry:
 
     def _read(self, folder: Path) -> Stage:
         describe = self._described if self._describer and self._inputs.videos else None
-        stage = Stage(folder, "capture", describe and self._describer)
+        stage = Stage(folder, "capture", describe and self._describer, self._job.mode)
 
         def work(report: Report) -> None:
-            stage.save(capture.read(self._inputs, self._job.frames, stage.folder, report, describe).as_json())
+            read = capture.read(self._inputs, self._job.frames, stage.folder, report, describe, self._job.mode)
+            stage.save(read.as_json())
 
         self._progress.ensure(stage, work)
         self.capture = capture.Capture.of_json(stage.load())
@@ -105,8 +119,8 @@ class Geometry:
         if not self.model:
             similarity = self._described(photos) if self._describer and len(photos) >= LONG else None
             return cameras.solve(photos, scratch, report, similarity), "solved"
-        pinholes = [self._predictions.pinholes[index] for index in range(len(photos))]
-        if self._job.adjusts and (found := adjusted(photos, pinholes, self._similarity, scratch, report)):
+        lenses = [self._predictions.lenses[index] for index in range(len(photos))]
+        if self._job.adjusts and (found := adjusted(photos, lenses, self._similarity, scratch, report)):
             return cameras.settled(photos, found, {}), "adjusted"
         return cameras.settled(photos, self._predictions.model(photos, self._similarity), {}), "predicted"
 
@@ -133,6 +147,7 @@ class Geometry:
             self._progress.tell("warning", f"{name} was left out: {reason}")
         if self.origin == "predicted" and self._job.adjusts:
             self._progress.tell("warning", "features do not tie all of the photos, so the cameras were not adjusted")
+        self.placing = Placing(self.cameras.world_from_model)
         self.preview(stage.folder / "points.ply")
         return stage
 
@@ -147,14 +162,14 @@ class Geometry:
         self.all_views = Views.load(stage.folder)
         self.held_out = [view for view in self.all_views.views if view.name in left_out]
         self.views = self.all_views.without(left_out)
-        if len(self.views.views) < 2:
+        if len(self.views.stations) < 2:
             raise IrradiaError("Fewer than two placed photos remain beside those held out.")
         return stage
 
     def _measure(self, after: Stage) -> Stage:
         stage = Stage(after, "depth", self._job.holdout)
         if not stage.has_saved:
-            stage.save(sharpness.blurred(self.views))
+            stage.save([] if self.capture.is_panoramic else sharpness.blurred(self.views))
         self.blurred, self.maps = stage.load(), Maps(stage.folder)
         self.views = self.views.without(self.blurred)
 
@@ -162,13 +177,35 @@ class Geometry:
             if self.model:
                 self._predictions.fill(self.capture.photos, self.cameras.model, self.views, self.maps)
             else:
-                Stereo(self.views, self.around, self.maps).run(report)
+                Stereo(self.views, self.around, self.maps, axes=self._axes if self.capture.is_panoramic else None).run(
+                    report
+                )
 
         self._progress.ensure(stage, work)
         return stage
 
+    def _stand(self, after: Stage) -> Placing:
+        job, upright, is_given = self._job, self.cameras.world_from_model, self.origin == "given"
+        if not self.capture.is_panoramic:
+            return placing.of_photos(job, self.all_views, upright, is_given)
+        if not (stage := Stage(after, "floor")).has_saved:
+            seen = Sightings.of(self.views, self.maps, "depth", self._axes)
+            stage.save(vars(Floor.of(seen, self._axes, self.views.distance)))
+        predicted = self._predictions.unit(self.capture.photos, self.all_views) if self.model else None
+        found = placing.of_room(job, self.all_views, Floor(**stage.load()), is_given, predicted)
+        if found.report["scale"] == placing.GUESSED:
+            self._progress.tell("warning", "no floor was found, so the scale is a guess. Give a known length")
+        return found
+
+    def truths(self) -> Iterator[Truth]:
+        """Of the photos that were held out."""
+        photos = {photo.name: photo for photo in self.capture.photos}
+        return (truth_of(view, photos[name]) for name, view in {view.name: view for view in self.held_out}.items())
+
     def preview(self, file: Path) -> None:
-        self._progress.tell("preview", (str(file), self.cameras.world_from_model.tolist()))
+        self._progress.tell(
+            "preview", (str(file), (self.placing.world_from_model @ self.placing.model_from_stages).tolist())
+        )
 
     def chunks(self) -> Chunks:
         """Of the views that make splats."""
@@ -178,4 +215,9 @@ class Geometry:
 
     def run(self, folder: Path) -> Stage:
         stage = self._read(folder)
-        return self._measure(self._straighten(self._place(self._predict(stage) if self.model else stage)))
+        self._progress.skip(network=not self.model)
+        if self.model:
+            self._progress.tell("note", f"Geometry by {self.model.name}. Licence: {self.model.licence}")
+        stage = self._measure(self._straighten(self._place(self._predict(stage) if self.model else stage)))
+        self.placing = self._stand(stage)
+        return stage

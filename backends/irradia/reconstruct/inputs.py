@@ -13,10 +13,12 @@ from ..errors import IrradiaError
 PHOTO_ENDINGS = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".heic", ".heif", ".hif", ".avif", ".tif", ".tiff", ".webp")
 VIDEO_ENDINGS = (".mp4", ".mov", ".m4v", ".mkv", ".webm", ".avi", ".mts", ".m2ts", ".3gp", ".mpg", ".wmv")
 _RAW_ENDINGS = (".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2")
+UNSTITCHED_ENDINGS = (".insp", ".insv", ".360", ".osv", ".gpr")
+UNSTITCHED = "it is a 360° camera's original. Stitch it first in the camera's own app, and export it as equirectangular"
 _MODEL_FILES = ("cameras.bin", "cameras.txt", "images.bin", "images.txt", "points3D.bin", "points3D.txt")
 _PLACES = ("transforms.json", "transforms_train.json", ".", "sparse/0", "sparse", "colmap/sparse/0", "0")
 _SIDE_NAMES = ("folder.jpg", "albumartsmall.jpg", "@eadir", "__macosx", "$recycle.bin", "masks", "thumbnails")
-MAX_PHOTOS = 3000
+MAX_PHOTOS, MAX_PANORAMAS = 3000, 600
 
 
 @dataclass
@@ -85,6 +87,8 @@ def sort(paths: Sequence[Path]) -> Inputs:
     if not (photos or videos or (given and given[0].is_file())):
         listed = [each for path in paths for each in (path.iterdir() if path.is_dir() else [path])]
         advice = "Export the raw files as JPEG or TIFF." if _with_ending(listed, _RAW_ENDINGS) else ""
+        if originals := _with_ending(listed, UNSTITCHED_ENDINGS):
+            raise IrradiaError(f"{text(originals[0].name)} cannot be read: {UNSTITCHED}.")
         advice = advice or "Irradia reads JPEG, PNG, HEIC, TIFF and WebP, and videos such as MP4 and MOV."
         raise IrradiaError(f"There are no photos or videos in {text(paths[0]) if paths else 'the input'}. {advice}")
     return Inputs(photos, videos, given[0] if given else None)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,10 +14,17 @@ from ..formats import ending_of
 from ..worker.calls import call
 
 CHOICES = {"quality": ["draft", "standard", "high"], "geometry": ["auto", "builtin", "network"]}
-CHOICES["head"] = ["irradia", "checkpoint"]
+CHOICES |= {"head": ["irradia", "checkpoint"], "mode": ["auto", "photos", "panoramas"]}
 LIMITS = {"budget": (100, 20_000_000), "max_size": (64, 4096), "holdout": (2, 10**6), "steps": (0, 10**6)}
-DEFAULT_SIZE = 1600
+DEFAULT_SIZE, CAMERA_HEIGHT_M = 1600, 1.6
 _PATHS = ("output", "colmap", "report", "work")
+
+
+def _metres(name: str, value: float | str) -> float:
+    with suppress(ValueError, TypeError):
+        if 1e-3 <= float(value) <= 1e4:
+            return float(value)
+    raise IrradiaError(f"The {name} must be a number of metres, from 0.001 to 10,000.")
 
 
 @dataclass
@@ -35,6 +43,10 @@ class Job:
     geometry: str = "auto"  # a network if one is enabled
     adjust: bool | None = None  # whether bundle adjustment follows a network; by default it does before refinement
     head: str = "irradia"  # or the checkpoint's own Gaussian head
+    mode: str = "auto"  # or what the pictures are
+    camera_height: float | None = None  # of panoramas over the floor, in metres. By default a network's scale stays
+    known_length: tuple[str, str, float] | None = None  # two photos' names, and the metres between their cameras
+    points: bool = False  # a coloured point cloud, in place of splats
 
     def __post_init__(self) -> None:
         given = [self.inputs] if isinstance(self.inputs, str | os.PathLike) else self.inputs
@@ -48,11 +60,16 @@ class Job:
         for name, choices in CHOICES.items():
             if getattr(self, name) not in choices:
                 raise IrradiaError(f"The {name} must be one of {', '.join(choices)}.")
+        if self.camera_height is not None:
+            self.camera_height = _metres("camera height", self.camera_height)
+        if self.known_length:
+            one, other, length = self.known_length
+            self.known_length = str(one), str(other), _metres("known length", length)
         ending_of(self.output)
 
     @property
     def refines(self) -> bool:
-        return self.quality != "draft" if self.steps is None else self.steps > 0
+        return not self.points and (self.quality != "draft" if self.steps is None else self.steps > 0)
 
     @property
     def adjusts(self) -> bool:
@@ -62,7 +79,8 @@ class Job:
 @dataclass
 class Result:
     report: dict[str, Any]
-    cameras: list[dict[str, Any]]  # each a `Pinhole` as JSON, with its photo's "name" and an undistorted "picture" file
+    # Each has its photo's "name": a `Pinhole` as JSON, with an undistorted "picture" file; or a panorama's `Sphere`.
+    cameras: list[dict[str, Any]]
     world_from_model: list[list[float]]  # [4, 4]: stands the splats and cameras upright in Blender's axes
 
 

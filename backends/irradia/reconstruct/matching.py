@@ -45,8 +45,8 @@ def match_photos(
     for each in in_parallel(extract, photos):
         photo, camera = photos[len(features)], cameras[len(features)]
         turns = turns_between(photo, camera) if as_stored else 0
-        scale = np.divide((camera.width, camera.height), photo.size[::-1] if turns % 2 else photo.size)
-        features.append(replace(each, points=turned_pixels(each.points, photo.size, -turns) * scale))
+        scale = np.divide((camera.width, camera.height), photo.size[::-1] if turns % 2 else photo.frame)
+        features.append(replace(each, points=turned_pixels(each.points, photo.frame, -turns) * scale))
         report(0.5 * len(features) / len(photos))
     found, done = Matches(features, {}), 0
 
@@ -62,7 +62,8 @@ def match_photos(
             def estimate(pair: Pair) -> pycolmap.TwoViewGeometry:
                 own = pycolmap.TwoViewGeometryOptions(detect_watermark=False)
                 own.ransac.random_seed, own.ransac.max_num_trials = 0, 2000
-                own.ransac.max_error = 3 * max(max(cameras[i].width, cameras[i].height) for i in pair) / 1000
+                longest = max(max(cameras[i].width, cameras[i].height) for i in pair)
+                own.ransac.max_error = (1.5 if photos[0].band else 3) * longest / 1000
                 sides = (part for index in pair for part in (cameras[index], features[index].points))
                 return pycolmap.estimate_two_view_geometry(*sides, putative[pair], own)
 
@@ -88,5 +89,6 @@ def match_photos(
                 database.write_image(image, use_image_id=True)
                 database.write_frame(frame, use_frame_id=True)
                 database.write_keypoints(number, each.points.astype("float32"))
-            pairs.explore(features, pairs.similarities(features) if similarity is None else similarity, verify)
+            similarity = pairs.similarities(features) if similarity is None else similarity
+            pairs.explore(features, similarity, verify, pairs.BEST * (2 if photos[0].band else 1))
     return found

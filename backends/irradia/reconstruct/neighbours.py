@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from ..scene.data import Array
-from .pinhole import Pinhole
+from .covisibility import observations
+from .sphere import Lens
 from .views import Views
 
 _BEST_ANGLE = np.radians(9)
@@ -20,17 +20,17 @@ _SAMPLE = 150  # of a view's points
 class Neighbours:
     """Indices of views."""
 
-    sources: list[int]  # for stereo, the best first
-    others: list[int]  # they share its points, or look at them
+    sources: tuple[tuple[int, ...], ...]  # for stereo, by photo, the best first
+    others: tuple[int, ...]  # they share its points, or look at them
     witnesses: tuple[int, ...]  # in order, itself included: any that its splats might get in the way of
 
 
-def _probes(pinhole: Pinhole, depths: Array) -> Array:
+def _probes(lens: Lens, depths: Array) -> Array:
     """[N, 3] points all over the picture, also nearer than the features, which crowd where matching is easy."""
-    pixels = (np.mgrid[:8, :8].reshape(2, -1).T + 0.5) / 8 * pinhole.size
-    rays = pinhole.rays(pixels)
+    pixels = (np.mgrid[:8, :8].reshape(2, -1).T + 0.5) / 8 * lens.size
+    rays = lens.rays(pixels)
     return np.concatenate(
-        [pinhole.position + rays * each for each in np.percentile(depths if len(depths) else 1, [3, 40])]
+        [lens.position + rays * each for each in np.percentile(depths if len(depths) else 1, [3, 40])]
     )
 
 
@@ -47,31 +47,35 @@ def _covering(worth: Array, count: int) -> list[int]:
 
 
 def neighbours(views: Views, sources: int = 5, others: int = 8) -> list[Neighbours]:
-    pinholes, found = [view.pinhole for view in views.views], []
-    starts = np.cumsum([0, *(len(view.seen) for view in views.views)])
-    columns = np.concatenate([view.seen for view in views.views])
-    observes = csr_array((np.ones(len(columns)), columns, starts), (len(pinholes), len(views.points))).T.tocsr()
-    eyes, focals = np.array([each.position for each in pinholes]), np.array([each.focal[0] for each in pinholes])
-    for index, view in enumerate(views.views):
-        own = view.seen if len(view.seen) >= 8 else np.flatnonzero(view.pinhole.project(views.points)[1])
-        own = own[:: len(own) // _SAMPLE + 1]
-        shared = observes[own].toarray().T  # [views, points]
+    """They are chosen among whole photos, so a panorama's faces share theirs."""
+    stations, seen, found = views.stations, views.seen, list[Neighbours]()
+    lenses = [views.views[own[0]].lens for own in stations]
+    observes, most = observations(seen, len(views.points)).T.tocsr(), _WITNESSES // min(len(stations[0]), 4)
+    eyes, focals = np.array([each.position for each in lenses]), np.array([each.focal[0] for each in lenses])
+    for index, lens in enumerate(lenses):
+        own = seen[index] if len(seen[index]) >= 8 else np.flatnonzero(lens.project(views.points)[1])
+        depths, own = lens.project(views.points[own])[1], own[:: len(own) // _SAMPLE + 1]
+        shared = observes[own].toarray().T  # [photos, points]
         near = np.lexsort((np.linalg.norm(eyes - eyes[index], axis=1), -shared.sum(axis=1)))[:_WITNESSES]
-        near, probes = near[near != index], _probes(view.pinhole, views.depths(view)[1])
+        near, probes = near[near != index], _probes(lens, depths[depths > 0])
         points = np.concatenate([views.points[own], probes])
         rays = points - eyes[[index, *near], None]
         lengths = np.linalg.norm(rays, axis=2) + 1e-12
         angle = np.arccos(((rays[1:] * rays[0]).sum(axis=2) / lengths[1:] / lengths[0]).clip(-1, 1))
         zoom = np.log(lengths[1:] / lengths[0] * focals[index] / focals[near, None])
-        is_inside = np.array([pinholes[other].project(points)[1] > 0 for other in near]).reshape(angle.shape)
+        is_inside = np.array([lenses[other].project(points)[1] > 0 for other in near]).reshape(angle.shape)
         # Features often fail to match where stereo still works, so merely looking at a point counts too.
         worth = (np.pad(shared[near], ((0, 0), (0, len(probes)))) + 0.4 * is_inside) / (1 + (angle / 0.6) ** 4)
         for_stereo = worth * np.minimum(angle / _BEST_ANGLE, 1) * np.exp(-1.5 * zoom**2)
         best = near[_covering(for_stereo, sources)], near[_covering(worth, others)]
-        closest, spread = (
-            np.argsort(np.linalg.norm(eyes - eyes[index], axis=1)),
-            range(0, len(eyes), len(eyes) // 12 + 1),
-        )
-        witnesses = list(dict.fromkeys(map(int, [index, *near[:24], *spread, *closest[:_WITNESSES]])))[:_WITNESSES]
-        found.append(Neighbours(best[0].tolist(), np.union1d(*best).tolist(), tuple(sorted(witnesses))))
+        closest = np.argsort(np.linalg.norm(eyes - eyes[index], axis=1))
+        spread = range(0, len(eyes), len(eyes) // 12 + 1)
+        witnesses = list(dict.fromkeys(map(int, [index, *near[:24], *spread, *closest[:most]])))[:most]
+        found += [
+            Neighbours(
+                tuple(tuple(stations[each]) for each in best[0]),
+                tuple(view for each in np.union1d(*best) for view in stations[each]),
+                tuple(view for each in sorted(witnesses) for view in stations[each]),
+            )
+        ] * len(stations[index])
     return found

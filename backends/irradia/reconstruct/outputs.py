@@ -14,7 +14,9 @@ import pycolmap
 from .. import formats
 from ..errors import IrradiaError
 from ..files import replacing, write_atomically
+from ..scene.data import Array
 from ..splats.data import Splats
+from ..splats.transform import transform
 from .inputs import PHOTO_ENDINGS, VIDEO_ENDINGS, Inputs, text
 from .job import Job
 from .photos import Photo
@@ -39,12 +41,19 @@ def check(job: Job, given: Inputs) -> None:
 
 
 def write(
-    job: Job, splats: Splats, model: pycolmap.Reconstruction, frames: Sequence[Photo], report: dict[str, Any]
+    job: Job,
+    splats: Splats,
+    model: pycolmap.Reconstruction,
+    matrix: Array,
+    frames: Sequence[Photo],
+    report: dict[str, Any],
 ) -> None:
-    """A video's `frames` go with the COLMAP model, which would be of no use without them."""
+    """Both move by the `matrix`. A video's `frames` go with the COLMAP model, which would be of no use without them."""
+    transform(splats, matrix)
     formats.write(job.output, splats)
     if job.colmap:
         with tempfile.TemporaryDirectory() as folder:
+            (model := pycolmap.Reconstruction(model)).transform(pycolmap.Sim3d(matrix[:3]))
             model.write(folder)
             files = {part.name: part for part in Path(folder).iterdir()}
             for name, file in (files | {f"images/{each.name}": Path(each.path) for each in frames}).items():

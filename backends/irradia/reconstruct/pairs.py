@@ -16,7 +16,7 @@ from .features import Features, match
 
 Pair = tuple[int, int]  # the lower index first
 _WORDS, _SHORTLIST, _GLANCE = 32, 32, 768
-_BEST, _WELL_TIED, _RESCUES = 6, 4, 4
+BEST, _WELL_TIED, _RESCUES = 6, 4, 4
 _FIRM = 30  # verified matches
 
 
@@ -43,8 +43,10 @@ def _pair(one: int, other: int) -> Pair:
     return int(min(one, other)), int(max(one, other))
 
 
-def explore(features: Sequence[Features], similarity: Array, verify: Callable[[list[Pair]], list[int]]) -> None:
-    """`verify` matches pairs in full, and returns how many of each one's matches hold."""
+def explore(
+    features: Sequence[Features], similarity: Array, verify: Callable[[list[Pair]], list[int]], best: int = BEST
+) -> None:
+    """`verify` matches pairs in full, and returns how many of each one's matches hold. Each photo tries its `best`."""
     count, glances, ranked = len(features), {}, []
     for one, row in enumerate(similarity):
         others = [other for other in np.argsort(-row, kind="stable")[: _SHORTLIST + 1] if other != one]
@@ -60,7 +62,7 @@ def explore(features: Sequence[Features], similarity: Array, verify: Callable[[l
         tried.update(zip(fresh, verify(fresh), strict=True))
 
     in_sequence = [(one, one + step) for step in (1, 2) for one in range(count - step)]
-    attempt(in_sequence + [pair for pairs in ranked for pair in pairs[:_BEST]])
+    attempt(in_sequence + [pair for pairs in ranked for pair in pairs[:best]])
     for _ in range(_RESCUES):
         firm = [pair for pair, matches in tried.items() if matches >= _FIRM]
         label, ties = components(count, firm), np.bincount(np.array(firm, int).ravel(), minlength=count)

@@ -31,10 +31,17 @@ class Photo:
     turns: int = 0  # anticlockwise quarter turns from the stored pixels to the upright ones
     lens: str = ""  # photos with the same lens and size share their intrinsics
     focal: float = 0.0  # pixels; 0 if unknown
+    band: tuple[float, float] | None = None  # of a panorama: the shares of the sphere's height between which it lies
+    tilt: tuple[float, float] = (0, 0)  # a panorama's pitch and roll, in degrees
+
+    @property
+    def frame(self) -> tuple[int, int]:
+        """The size that its camera has: for a panorama, that of the whole sphere."""
+        return (self.size[0], self.size[0] // 2) if self.band else self.size
 
     @property
     def stored_size(self) -> tuple[int, int]:
-        return self.size[::-1] if self.turns % 2 else self.size
+        return self.size[::-1] if self.turns % 2 else self.frame
 
 
 def fitted(size: tuple[int, int], longest: int) -> tuple[int, int]:
@@ -51,8 +58,6 @@ def examine(name: str, path: Path) -> Photo:
                 raise IrradiaError(f"it has more than {MAX_PIXELS // 10**6} megapixels")
             if min(image.size) < _LEAST_SIDE:
                 raise IrradiaError(f"it is less than {_LEAST_SIDE} pixels across")
-            if b"equirectangular" in bytes(image.info.get("xmp") or b""):
-                raise IrradiaError("it is a 360° panorama, which Irradia cannot use")
             exif, (width, height) = image.getexif(), image.size
             orientation, details = exif.get(ExifTags.Base.Orientation, 1), exif.get_ifd(ExifTags.IFD.Exif)
             # Pillow turns a TIFF by itself, and gives the turned size.

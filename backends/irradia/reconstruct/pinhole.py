@@ -5,8 +5,8 @@ Row 0 is the top, and pixel centres lie at halves.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -25,12 +25,14 @@ def turned_pixels(points: Array, size: tuple[int, int], turns: int) -> Array:
     return (points - np.divide(size, 2)) @ roll(turns)[:2, :2].T + np.divide(size[::-1] if turns % 2 else size, 2)
 
 
+def pixel_centres(size: tuple[int, int]) -> Array:
+    """[H, W, 2]: x and y."""
+    return np.moveaxis(np.mgrid[: size[1], : size[0]][::-1], 0, 2) + 0.5
+
+
 @dataclass(frozen=True, eq=False)
-class Pinhole:
+class Posed:
     camera_from_world: Array  # [3, 4]
-    focal: Array  # [2], pixels
-    centre: Array  # [2], pixels
-    size: tuple[int, int]
 
     @property
     def rotation(self) -> Array:
@@ -43,6 +45,21 @@ class Pinhole:
     @property
     def world_from_camera(self) -> Array:
         return np.vstack([np.column_stack([self.rotation.T, self.position]), [0, 0, 0, 1]])
+
+    def moved(self, matrix: Array) -> Self:
+        """With its world, by a [4, 4] similarity."""
+        pose = np.linalg.norm(matrix[:3, 0]) * self.camera_from_world @ np.linalg.inv(matrix)
+        return replace(self, camera_from_world=pose)
+
+    def as_json(self) -> dict[str, Any]:
+        return {name: np.asarray(value).tolist() for name, value in vars(self).items()}
+
+
+@dataclass(frozen=True, eq=False)
+class Pinhole(Posed):
+    focal: Array  # [2], pixels
+    centre: Array  # [2], pixels
+    size: tuple[int, int]
 
     @property
     def matrix(self) -> Array:
@@ -67,19 +84,21 @@ class Pinhole:
         pixels = local[:, :2] / np.maximum(local[:, 2:], 1e-12) * self.focal + self.centre
         return pixels, np.maximum(local[:, 2], 0) * ((pixels >= 0) & (pixels < self.size)).all(axis=1)
 
-    def transfer(self, other: Pinhole) -> Array:
-        """[3, 4]: from this one's (x, y, 1, 1 / depth) to the other's homogeneous pixel."""
+    @property
+    def lifting(self) -> Array:
+        """[4, 4]: from (x, y, 1, 1 / depth) to a homogeneous point in the world."""
         (x, y), (across, down) = self.centre, self.focal
         to_ray = [[1 / across, 0, -x / across, 0], [0, 1 / down, -y / down, 0], [0, 0, 1, 0], [0, 0, 0, 1]]
-        return other.matrix @ other.camera_from_world @ self.world_from_camera @ to_ray
+        return self.world_from_camera @ to_ray
+
+    def transfer(self, other: Pinhole) -> Array:
+        """[3, 4]: from this one's (x, y, 1, 1 / depth) to the other's homogeneous pixel."""
+        return other.matrix @ other.camera_from_world @ self.lifting
 
     def for_raster(self, near: float) -> Camera:
         """Mirrored, so that the rasteriser's rows run from the top too."""
         (left, top), (right, bottom) = -self.centre / self.focal, (self.size - self.centre) / self.focal
         return Camera(self.world_from_camera * (1, 1, -1, 1), (left, right, top, bottom), clip_m=(near, 1e30))
-
-    def as_json(self) -> dict[str, Any]:
-        return {name: np.asarray(value).tolist() for name, value in vars(self).items()}
 
     @staticmethod
     def of_json(data: dict[str, Any]) -> Pinhole:

@@ -50,7 +50,7 @@ class Pipeline:
         outputs.check(job, self._inputs)
         self._progress = Progress(tell)
         self.geometry = Geometry(job, self._inputs, self._progress)
-        self._progress.skip(network=not self.geometry.model, refinement=not job.refines)
+        self._progress.skip(refinement=not job.refines)
 
     def _make(self, after: Stage, budget: int) -> Stage:
         views, maps = self.geometry.views, self.geometry.maps
@@ -58,10 +58,12 @@ class Pipeline:
             after := Stage(after, "candidates"),
             lambda report: Candidates.prepare(views, self.geometry.around, maps, report),
         )
-        stage = Stage(after, "splats", budget, self.job.head, store.stamp([HEAD_WEIGHTS]))
+        stage = Stage(after, "splats", budget, self.job.head, self.job.points, store.stamp([HEAD_WEIGHTS]))
 
         def work(report: Report) -> None:
-            if self.job.head == "checkpoint":
+            if self.job.points:
+                splats = Candidates(views, maps).points(budget, report)
+            elif self.job.head == "checkpoint":
                 splats = checkpoint_head.splats(self.geometry.chunks(), Candidates(views, maps), budget, report)
             else:
                 splats = Candidates(views, maps).gaussians(Head.load(HEAD_WEIGHTS), budget, report).splats()
@@ -96,34 +98,39 @@ class Pipeline:
         return result
 
     def _report(self, splats: Splats, budget: int, steps: int) -> dict[str, Any]:
-        geometry, placed = self.geometry, len(self.geometry.all_views.views)
+        geometry, placed = self.geometry, len(self.geometry.all_views.stations)
         report: dict[str, Any] = {"images": placed + len(geometry.unplaced), "placed": placed, "splats": len(splats)}
         report |= {"unplaced": geometry.unplaced, "blurred": geometry.blurred, "budget": budget, "steps": steps}
         report |= {"cameras": geometry.origin, "geometry": "network" if geometry.model else "builtin"}
         report |= {"model": geometry.model.name, "licence": geometry.model.licence} if geometry.model else {}
-        report |= {"device": DEVICE_NAME, "seconds": self._progress.seconds}
+        report |= {"device": DEVICE_NAME, "seconds": self._progress.seconds} | geometry.placing.report
+        report |= {"mode": "panoramas" if geometry.capture.is_panoramic else "photos"}
         if geometry.held_out:
-            report |= {"held_out": [view.name for view in geometry.held_out]}
-            report |= score(Gaussians.of(splats), geometry.held_out, geometry.views.distance)
+            report |= {"held_out": sorted({view.name for view in geometry.held_out})}
+            report |= score(Gaussians.of(splats), geometry.truths(), geometry.views.distance)
         return report
 
     def run(self) -> Result:
         job, geometry, tell, root = self.job, self.geometry, self._progress.tell, self.job.work or store.cache_folder()
-        model, identity = geometry.model, (store.stamp([*self._inputs.photos, *self._inputs.videos]), job.frames)
-        if model:
-            tell("note", f"Geometry by {model.name}. Licence: {model.licence}")
+        identity = store.stamp([*self._inputs.photos, *self._inputs.videos]), job.frames
         with store.opened(root, identity, lambda: tell("progress", (0.0, "Waiting for another run"))) as folder:
             stage = geometry.run(folder)
             budget = job.budget or default_budget(geometry.views)
             steps = default_steps(job.quality, geometry.views) if job.steps is None else job.steps
+            steps *= job.refines
             splats = formats.read(self._refine(self._make(stage, budget), steps))[0]
             report = self._report(splats, budget, steps)
             frames = [photo for photo in geometry.capture.photos if folder in Path(photo.path).parents]
-            outputs.write(job, splats, geometry.cameras.model, frames, report)
+            outputs.write(job, splats, geometry.cameras.model, geometry.placing.model_from_stages, frames, report)
             if not job.work:
                 store.tidy(root)
-        shown = [{"name": v.name, "picture": str(v.thumbnail)} | v.pinhole.as_json() for v in geometry.all_views.views]
-        return Result(report, shown, geometry.cameras.world_from_model.tolist())
+        shown = [
+            {"name": view.name}
+            | ({} if view.sphere else {"picture": str(view.thumbnail)})
+            | view.lens.moved(geometry.placing.model_from_stages).as_json()
+            for _, view in sorted({view.name: view for view in geometry.all_views.views}.items())
+        ]
+        return Result(report, shown, geometry.placing.world_from_model.tolist())
 
 
 def serve(request: dict[str, Any], tell: Callable[[str, Any], None]) -> dict[str, Any]:

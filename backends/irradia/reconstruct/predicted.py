@@ -6,6 +6,7 @@ import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pycolmap
 import torch
@@ -13,88 +14,112 @@ from torch import Tensor
 
 from ..files import write_atomically
 from ..scene.data import Array
+from . import panoramas
 from .chunks import Chunks, Shot, aligning, moved
+from .filling import spread
 from .maps import Maps
 from .photos import Photo, fitted, load
-from .pinhole import Pinhole
+from .pinhole import pixel_centres
+from .sphere import Lens, Sphere, lens_of_json
 from .stereo import SIDE
-from .views import Views, resize, size_of, undistorted
+from .views import View, Views, resize, size_of, undistorted
 
 _POINTS, _SMALL = 60, 96  # sparse points from each photo, and the size at which others confirm them
 _ASKED = 24
+
+
+def _on_face(planes: Tensor, view: View, size: tuple[int, int]) -> Tensor:
+    """From depth and confidence over a panorama. What the network did not see continues the surfaces around it."""
+    assert view.sphere
+    face, pixels = view.pinhole.resized(size), planes.permute(1, 2, 0).cpu().numpy()
+    distance, confidence = planes.new_tensor(panoramas.cut(pixels, view.sphere, face, cv2.INTER_NEAREST)).unbind(2)
+    nearness = planes.new_tensor(np.linalg.norm(face.rays(pixel_centres(size)), axis=2)) / distance
+    return torch.stack(
+        [1 / spread(nearness[None], 30.0 * (confidence > 0), 0 * nearness[None])[0], confidence.clamp(min=1)]
+    )
 
 
 class Predictions:
     def __init__(self, folder: Path) -> None:
         self._maps, self._file = Maps(folder), folder / "cameras.json"
         stored = json.loads(self._file.read_bytes()) if self._file.exists() else {}
-        self.pinholes = {int(index): Pinhole.of_json(each) for index, each in stored.items()}
+        self.lenses = {int(index): lens_of_json(each) for index, each in stored.items()}
 
     def shot(self, index: int) -> Shot:
-        return Shot(self.pinholes[index], self._maps.get("predicted", index))
+        return Shot(self.lenses[index], self._maps.get("predicted", index))
 
     def complete(self, chunks: Chunks, report: Callable[[float], None]) -> None:
         def work(indices: list[int]) -> None:
             shots = chunks.read(indices)[1]
-            matrix = aligning(shots[0], self.shot(indices[0])) if self.pinholes else np.eye(4)
+            matrix = aligning(shots[0], self.shot(indices[0])) if self.lenses else np.eye(4)
             for index, shot in zip(indices, (moved(each, matrix) for each in shots), strict=True):
-                if index not in self.pinholes:
+                if index not in self.lenses:
                     self._maps.put("predicted", index, shot.depth)
-                    self.pinholes[index] = shot.pinhole
-            write_atomically(self._file, json.dumps({i: each.as_json() for i, each in self.pinholes.items()}).encode())
+                    self.lenses[index] = shot.lens
+            write_atomically(self._file, json.dumps({i: each.as_json() for i, each in self.lenses.items()}).encode())
 
-        for _ in chunks.each(work, [i for i in range(len(chunks.photos)) if i not in self.pinholes], self.pinholes):
-            report(len(self.pinholes) / len(chunks.photos))
+        for _ in chunks.each(work, [i for i in range(len(chunks.photos)) if i not in self.lenses], self.lenses):
+            report(len(self.lenses) / len(chunks.photos))
 
     def model(self, photos: Sequence[Photo], similarity: Array) -> pycolmap.Reconstruction:
         """Of the upright photos; image i + 1 is photo i. Its points are confident pixels, with the views that agree."""
-        pinholes = [self.pinholes[index] for index in range(len(photos))]
-        small = [resize(self.shot(i).depth, fitted(each.size, _SMALL)).cpu().numpy() for i, each in enumerate(pinholes)]
+        lenses = [self.lenses[index] for index in range(len(photos))]
+        small = [resize(self.shot(i).depth, fitted(each.size, _SMALL)).cpu().numpy() for i, each in enumerate(lenses)]
         seen: list[list[Array]] = [[] for _ in photos]
         points: list[tuple[Array, list[tuple[int, int]], Array]] = []
         random = np.random.default_rng(0)
-        for index, (pinhole, (depth, confidence)) in enumerate(zip(pinholes, small, strict=True)):
-            own, colors = pinhole.resized(depth.shape[::-1]), np.asarray(load(photos[index], depth.shape[::-1]))
+        for index, (lens, (depth, confidence)) in enumerate(zip(lenses, small, strict=True)):
+            own, photo = lens.resized(size := depth.shape[::-1]), photos[index]
+            colors = panoramas.whole(photo, size[0]) if photo.band else np.asarray(load(photo, size))
             row, column = random.permutation(np.argwhere(confidence >= np.median(confidence)))[:_POINTS].T
             found = own.position + own.rays(np.column_stack([column, row]) + 0.5) * depth[row, column, None]
             tracks: list[list[tuple[int, int]]] = [[] for _ in found]
             for other in dict.fromkeys([index, *np.argsort(-similarity[index])[:_ASKED].tolist()]):
-                pixels, depths = pinholes[other].project(found)
-                x, y = (pixels * (depths > 0)[:, None] / pinholes[other].size * small[other].shape[:0:-1]).astype(int).T
+                pixels, depths = lenses[other].project(found)
+                x, y = (pixels * (depths > 0)[:, None] / lenses[other].size * small[other].shape[:0:-1]).astype(int).T
                 for each in np.flatnonzero((abs(small[other][0, y, x] - depths) < 0.04 * depths) | (other == index)):
                     tracks[each].append((other + 1, len(seen[other])))
                     seen[other].append(pixels[each])
             points += zip(found, tracks, colors[row, column, :3], strict=True)
         model = pycolmap.Reconstruction()
-        for number, (photo, pinhole) in enumerate(zip(photos, pinholes, strict=True), 1):
-            model.add_camera_with_trivial_rig(pinhole_camera(number, pinhole))
+        for number, (photo, lens) in enumerate(zip(photos, lenses, strict=True), 1):
+            model.add_camera_with_trivial_rig(colmap_camera(number, lens))
             image = pycolmap.Image(photo.name, np.array(seen[number - 1]).reshape(-1, 2), number, number)
-            model.add_image_with_trivial_frame(image, pycolmap.Rigid3d(pinhole.camera_from_world))
+            model.add_image_with_trivial_frame(image, pycolmap.Rigid3d(lens.camera_from_world))
         for position, track, color in points:
             model.add_point3D(position, pycolmap.Track([pycolmap.TrackElement(*each) for each in track]), color)
         return model
 
+    def unit(self, photos: Sequence[Photo], views: Views) -> float:
+        """The length of the views' unit in the network's, by how far the cameras lie apart."""
+        eyes = {view.name: view.pinhole.position for view in views.views}
+        pairs = [(self.lenses[i].position, eyes[photo.name]) for i, photo in enumerate(photos) if photo.name in eyes]
+        own, theirs = np.linalg.norm(np.std(pairs, axis=0), axis=1)
+        return float(own / theirs)
+
     def fill(self, photos: Sequence[Photo], model: pycolmap.Reconstruction, views: Views, maps: Maps) -> None:
-        """Leaves the maps "depth", as stereo would. Each is scaled to its view's points, whatever moved those."""
+        """Leaves the maps "depth", as stereo would. Each is scaled to its photo's points, whatever moved those."""
         numbers = {photo.name: index for index, photo in enumerate(photos)}
 
         def depth(index: int) -> Tensor:
             photo = photos[number := numbers[(view := views.views[index]).name]]
             size = fitted(view.pinhole.size, min(SIDE, max(size_of(planes := self.shot(number).depth))))
-            planes = undistorted(planes, photo, model.find_image_with_name(photo.name), size, "nearest")
-            pixels, depths = views.depths(view)
-            column, row = torch.tensor(pixels / view.pinhole.size * size).long().T
-            scale = (
-                np.median(depths / planes[0, row, column].cpu().numpy())
-                if len(depths)
-                else views.distance / float(planes[0].median())
-            )
-            return torch.stack([1 / (float(scale) * planes[0]), (1.5 - 1.5 / planes[1]).clamp(0, 1)])
+            image = model.find_image_with_name(photo.name)
+            return _on_face(planes, view, size) if photo.band else undistorted(planes, photo, image, size, "nearest")
 
-        for index in range(len(views.views)):
-            maps.ensure("depth", index, depth)
+        for own in views.stations:
+            parts, ratios = list(map(depth, own)), list[float]()
+            for view, planes in zip((views.views[index] for index in own), parts, strict=True):
+                pixels, depths = views.depths(view)
+                column, row = torch.tensor(pixels / view.pinhole.size * size_of(planes)).long().T
+                ratios += list(depths / planes[0, row, column].cpu().numpy())
+            scale = float(np.median(ratios)) if ratios else views.distance / float(parts[0][0].median())
+            for index, (far, confidence) in zip(own, parts, strict=True):
+                maps.put("depth", index, torch.stack([1 / (scale * far), (1.5 - 1.5 / confidence).clamp(0, 1)]))
 
 
-def pinhole_camera(number: int, pinhole: Pinhole) -> pycolmap.Camera:
-    (width, height), params = pinhole.size, [*pinhole.focal, *pinhole.centre]
-    return pycolmap.Camera(camera_id=number, model="PINHOLE", width=width, height=height, params=params)
+def colmap_camera(number: int, lens: Lens) -> pycolmap.Camera:
+    kind, params = (
+        ("EQUIRECTANGULAR", lens.size) if isinstance(lens, Sphere) else ("PINHOLE", [*lens.focal, *lens.centre])
+    )
+    return pycolmap.Camera(camera_id=number, model=kind, width=lens.size[0], height=lens.size[1], params=params)

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import tempfile
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,8 +21,11 @@ from . import descriptors, scores
 from .checkpoint_head import chunk_splats
 from .chunks import Chunks
 from .photos import Photo, examine
-from .pinhole import Pinhole
+from .pinhole import Posed
+from .rooms import Room
+from .sphere import WHOLE
 from .still_life import StillLife, camera
+from .vggt.argus import Argus
 from .vggt.checkpoints import load
 from .vggt.dinov2 import Dinov2
 from .vggt.network import Network
@@ -30,7 +35,7 @@ _DEGREES, _SIZE = (0, -24, 18, 40), (560, 420)
 _MOST_DEGREES, _MOST_DEPTH_ERROR, _LEAST_DECIBELS = 12.0, 0.15, 16.0  # a camera that never moved would be 27° off
 
 
-def rotation_errors(found: Sequence[Pinhole], true: Sequence[Pinhole]) -> np.ndarray:
+def rotation_errors(found: Sequence[Posed], true: Sequence[Posed]) -> np.ndarray:
     """In degrees, for each camera after the first and relative to it."""
     own, right = (
         np.array([each.rotation @ cameras[0].rotation.T for each in cameras[1:]]) for cameras in (found, true)
@@ -47,23 +52,22 @@ def _photos(folder: str, images: Iterable[Image.Image]) -> list[Photo]:
 
 
 def _try_network(network: Network, folder: str) -> tuple[bool, str]:
-    scene, true = StillLife(), [camera(degrees, _SIZE) for degrees in _DEGREES]
-    chunks = Chunks(network.for_inference(DEVICE), _photos(folder, map(scene.photo, true)), np.eye(4))
-    shots = chunks.read(range(4))[1]
-    degrees, small = rotation_errors([each.pinhole for each in shots], true).mean(), size_of(shots[0].depth)
-    ratios = np.array(
-        [each.depth[0].cpu().numpy() / scene.trace(p.resized(small))[1] for each, p in zip(shots, true, strict=True)]
-    )
+    scene: Any = Room() if isinstance(network, Argus) else StillLife()
+    true = scene.cameras(4, _SIZE[0], 40) if isinstance(scene, Room) else [camera(each, _SIZE) for each in _DEGREES]
+    photos = _photos(folder, map(scene.photo, true))
+    photos = [replace(photo, band=WHOLE) for photo in photos] if isinstance(scene, Room) else photos
+    shots = (chunks := Chunks(network.for_inference(DEVICE), photos, np.eye(4))).read(range(4))[1]
+    degrees, small = rotation_errors([each.lens for each in shots], true).mean(), size_of(shots[0].depth)
+    found = torch.stack([each.depth for each in shots]).cpu().numpy()
+    ratios = (found[:, 0] / [scene.trace(lens.resized(small))[1] for lens in true])[found[:, 1] > 0]
     error = np.median(abs(ratios / np.median(ratios) - 1))
-    passes, text = (
-        degrees < _MOST_DEGREES and error < _MOST_DEPTH_ERROR,
-        f"cameras off by {degrees:.1f}°, depth by {error:.1%}",
-    )
+    passes = degrees < _MOST_DEGREES and error < _MOST_DEPTH_ERROR
+    text = f"cameras off by {degrees:.1f}°, depth by {error:.1%}"
     if passes and network.gaussian_param_head:
         splats, first = chunk_splats(
             chunks, range(4), [torch.ones_like(each.depth[0], dtype=torch.bool) for each in shots]
         )
-        picture = scores.shot(Gaussians.of(splats), first.pinhole.resized(small), float(first.depth[0].median()))[0]
+        picture = scores.shot(Gaussians.of(splats), first.lens.resized(small), float(first.depth[0].median()))[0]
         decibels = psnr(np.asarray(scene.photo(true[0].resized(small))) / 255, picture.permute(1, 2, 0).cpu().numpy())
         passes, text = decibels > _LEAST_DECIBELS, f"{text}, splats at {decibels:.1f} dB"
     return passes, text
@@ -80,7 +84,7 @@ def _try_describer(describer: Dinov2, folder: str) -> tuple[bool, str]:
 
 @torch.inference_mode()
 def prove(files: Sequence[Path]) -> tuple[str, str]:
-    """The model's role, "geometry" or "descriptors", and how well it did."""
+    """The model's role, as the registry names it, and how well it did."""
     model = load(files)
     with tempfile.TemporaryDirectory() as folder:
         passes, text = _try_network(model, folder) if isinstance(model, Network) else _try_describer(model, folder)
@@ -88,4 +92,4 @@ def prove(files: Sequence[Path]) -> tuple[str, str]:
         raise IrradiaError(
             f"{files[-1].name} loads, but fails on renders with known cameras ({text}). It was not enabled."
         )
-    return "geometry" if isinstance(model, Network) else "descriptors", text
+    return {Network: "geometry", Argus: "panoramas", Dinov2: "descriptors"}[type(model)], text

@@ -44,8 +44,13 @@ class Refinement:
     def __init__(self, start: Gaussians, views: Views, maps: Maps, steps: int, before: int = 0) -> None:
         self._views, self._maps, self._distance = views.views, maps, views.distance
         self._steps, self._before = steps, before
-        eyes = torch.tensor(np.array([view.pinhole.position for view in self._views]))
-        self._near = torch.cdist(eyes, eyes).topk(min(_NEAR, len(eyes)), largest=False).indices
+        stations = views.stations
+        eyes = torch.tensor(np.array([self._views[own[0]].pinhole.position for own in stations]))
+        near = torch.cdist(eyes, eyes).topk(min(_NEAR, len(eyes)), largest=False).indices.tolist()
+        self._own = [own for own in stations for _ in own]  # a panorama's faces share one exposure
+        self._near = [
+            [i for each in row for i in stations[each]] for own, row in zip(stations, near, strict=True) for _ in own
+        ]
         self._clearance = Clearance(self._views)
         sh = pad(start.sh, (0, 0, 0, BANDS - start.sh.shape[1]))
         values = [torch.zeros_like(start.positions), start.scales.clamp(min=1e-12).log(), normalize(start.rotations)]
@@ -110,7 +115,7 @@ class Refinement:
         weight = trust * (covered[0] > 0.9) * (taken.amax(0) < 0.98)
         ratio = ((taken * weight).sum((1, 2)) + 1) / ((shown * weight).sum((1, 2)) + 1)
         gains[index] = ratio.log().clamp(-1, 1)
-        return (gains[index] - gains[self._near[index]].mean(0)).exp()[:, None, None], trust
+        return (gains[self._own[index]].mean(0) - gains[self._near[index]].mean(0)).exp()[:, None, None], trust
 
     def _loss(self, index: int, background: Tensor, shrink: int) -> Tensor:
         view = self._views[index]

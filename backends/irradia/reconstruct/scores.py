@@ -2,26 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d, conv2d
 
+from ..gi.arrays import DEVICE
 from ..lookdev import metrics
 from ..raster.projection import Gaussians
 from ..raster.render import render
-from .pinhole import Pinhole
+from . import panoramas
+from .photos import Photo
+from .sphere import FINENESS, NADIR, Lens, Sphere
 from .views import View
 
 _C1, _C2 = 0.01**2, 0.03**2
 NEAR = 0.005  # of the typical distance
 
 
-def shot(gaussians: Gaussians, pinhole: Pinhole, distance: float, shrunk: float = 1.0) -> tuple[Tensor, Tensor]:
+def shot(gaussians: Gaussians, lens: Lens, distance: float, shrunk: float = 1.0) -> tuple[Tensor, Tensor]:
     """Colour over black, and alpha [H, W]."""
-    raster = render(gaussians, pinhole.for_raster(NEAR * distance), pinhole.size, shrunk=shrunk)
+    raster = render(gaussians, lens.for_raster(NEAR * distance), lens.size, isinstance(lens, Sphere), shrunk=shrunk)
     return raster.color.permute(2, 0, 1), raster.alpha
 
 
@@ -44,11 +48,33 @@ def block_ssim(picture: Tensor, truth: Tensor) -> Tensor:
     return _similarity(*(avg_pool2d(avg_pool2d(term, 4), 2, 1) for term in terms))
 
 
-@torch.no_grad()
-def score(gaussians: Gaussians, views: Sequence[View], distance: float) -> dict[str, float]:
-    """The means over the views."""
-    pairs = ((shot(gaussians, view.pinhole, distance)[0].clamp(0, 1), view.picture()[:3]) for view in views)
+class Truth(NamedTuple):
+    lens: Lens
+    rows: slice  # of the lens's picture, that are scored
+    picture: Tensor  # of those
+
+    def shown_by(self, gaussians: Gaussians, distance: float) -> Tensor:
+        return shot(gaussians, self.lens, distance)[0].clamp(0, 1)[:, self.rows]
+
+
+def truth_of(view: View, photo: Photo) -> Truth:
+    """Of a panorama, all but its nadir, as fine as this face of it."""
+    if not (view.sphere and photo.band):
+        return Truth(view.pinhole, slice(None), view.picture()[:3])
+    height = round(min(photo.frame[1], view.pinhole.focal[0] * np.pi / FINENESS))
+    rows = slice(round(photo.band[0] * height), round(min(photo.band[1], NADIR) * height))
+    picture = torch.from_numpy(panoramas.whole(photo, 2 * height)[rows, :, :3]).to(DEVICE).permute(2, 0, 1) / 255
+    return Truth(view.sphere.resized((2 * height, height)), rows, picture)
+
+
+def compared(pairs: Iterable[tuple[Tensor, Tensor]]) -> dict[str, float]:
+    """The means over pictures and their truths."""
     rows = [
         (metrics.psnr(truth.cpu().numpy(), picture.cpu().numpy()), ssim(picture, truth)) for picture, truth in pairs
     ]
     return dict(zip(("psnr", "ssim"), np.mean(rows, axis=0).tolist(), strict=True))
+
+
+@torch.no_grad()
+def score(gaussians: Gaussians, truths: Iterable[Truth], distance: float) -> dict[str, float]:
+    return compared((each.shown_by(gaussians, distance), each.picture) for each in truths)

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from ..scene.data import Array
-from .pinhole import Pinhole
+from .pinhole import Pinhole, pixel_centres
 
 SIZE = 288, 216
 Ball = tuple[Sequence[float], float]  # its centre and radius
@@ -18,7 +18,8 @@ BALLS: list[Ball] = [((0, 0, 0.4), 0.4), ((0.75, 0.3, 0.25), 0.25), ((-0.6, -0.3
 
 
 @lru_cache(4)
-def _pattern(seed: int) -> Array:
+def pattern(seed: int) -> Array:
+    """[1024, 1024, 3]: noise of several sizes, around 0."""
     random = np.random.default_rng(seed)
     layers = [Image.fromarray(random.integers(256, size=(n, n, 3), dtype=np.uint8)) for n in (12, 40, 110, 230)]
     colors = (
@@ -46,7 +47,7 @@ class StillLife:
     def trace(self, pinhole: Pinhole) -> tuple[Array, Array, Array]:
         """Colour [H, W, 3] from 0 to 255, depth, and whether a ball is hit."""
         rays, eye = (
-            pinhole.rays(np.moveaxis(np.mgrid[: pinhole.size[1], : pinhole.size[0]][::-1], 0, 2) + 0.5),
+            pinhole.rays(pixel_centres(pinhole.size)),
             pinhole.position,
         )
         squares = (rays**2).sum(axis=2)
@@ -59,7 +60,7 @@ class StillLife:
         texels = (points @ [[150, 0], [0, 150], [25, 150]] + 512).astype(int) % 1024
         # The hue changes across the scene, so that no two parts of it look alike.
         tint = 128 + np.tanh(points * (0.6, 0.6, 2)) @ [[45, 0, -45], [-25, 45, -25], [35, 35, 35]]
-        return (tint + _pattern(self.seed)[texels[..., 0], texels[..., 1]]).clip(0, 255), depth, depth < floor
+        return (tint + pattern(self.seed)[texels[..., 0], texels[..., 1]]).clip(0, 255), depth, depth < floor
 
     def photo(self, pinhole: Pinhole) -> Image.Image:
         color = self.trace(pinhole.resized((2 * pinhole.size[0], 2 * pinhole.size[1])))[0]

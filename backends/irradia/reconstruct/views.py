@@ -1,10 +1,11 @@
-"""The placed photos, upright and free of distortion. Their pictures stay on disk, so that memory is flat."""
+"""The placed photos, upright and free of distortion, or panoramas' faces. They stay on disk, so memory is flat."""
 
 from __future__ import annotations
 
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -17,9 +18,11 @@ from torch.nn.functional import grid_sample, interpolate, pad
 from ..gi.arrays import DEVICE
 from ..scene.data import Array
 from ..tasks import in_parallel
+from . import panoramas
 from .calibration import turns_between
 from .photos import Photo, fitted, load
-from .pinhole import Pinhole
+from .pinhole import Pinhole, pixel_centres
+from .sphere import Lens, Sphere
 
 _THUMBNAIL = 1024
 _WARP_STEP = 8  # pixels between the places where a lens's distortion is worked out
@@ -35,9 +38,11 @@ def pixel_grid(size: Sequence[int]) -> Tensor:
     return torch.stack(torch.meshgrid(*(torch.arange(side, device=DEVICE) + 0.5 for side in size), indexing="xy"))
 
 
-def unproject(nearness: Tensor, pinhole: Pinhole) -> Tensor:
+def unproject(nearness: Tensor, pinhole: Lens) -> Tensor:
     """[H, W, 3] in the world, from 1 / depth [H, W] of any size that covers the picture."""
     pinhole, new = pinhole.resized(size_of(nearness)), nearness.new_tensor
+    if isinstance(pinhole, Sphere):
+        return new(pinhole.rays(pixel_centres(pinhole.size))) / nearness[..., None] + new(pinhole.position)
     rays = pad((pixel_grid(pinhole.size).permute(1, 2, 0) - new(pinhole.centre)) / new(pinhole.focal), (0, 1), value=1)
     return rays / nearness[..., None] @ new(pinhole.rotation) + new(pinhole.position)
 
@@ -55,6 +60,12 @@ class View:
     pinhole: Pinhole
     path: Path  # of a .npy: [H, W, 4] uint8, sRGB with premultiplied alpha
     seen: Array  # indices of the sparse points that it observes
+    sphere: Sphere | None = None  # of the panorama that it is a face of. Those faces share their name
+
+    @property
+    def lens(self) -> Lens:
+        """Of its whole photo."""
+        return self.sphere or self.pinhole
 
     @property
     def thumbnail(self) -> Path:
@@ -77,7 +88,9 @@ class Views:
 
     def save(self, folder: Path) -> None:
         rows = [
-            {"name": v.name, "file": v.path.name, "seen": v.seen.tolist()} | v.pinhole.as_json() for v in self.views
+            {"name": v.name, "file": v.path.name, "seen": v.seen.tolist(), "sphere": v.sphere and v.sphere.as_json()}
+            | v.pinhole.as_json()
+            for v in self.views
         ]
         (folder / "views.json").write_text(json.dumps(rows), encoding="utf-8")
         np.save(folder / "points.npy", self.points)
@@ -85,8 +98,27 @@ class Views:
     @staticmethod
     def load(folder: Path) -> Views:
         rows = json.loads((folder / "views.json").read_bytes())
-        views = [View(r["name"], Pinhole.of_json(r), folder / r["file"], np.array(r["seen"], int)) for r in rows]
+        views = [
+            View(
+                r["name"],
+                Pinhole.of_json(r),
+                folder / r["file"],
+                np.array(r["seen"], int),
+                r["sphere"] and Sphere.of_json(r["sphere"]),
+            )
+            for r in rows
+        ]
         return Views(views, np.load(folder / "points.npy"))
+
+    @property
+    def stations(self) -> list[list[int]]:
+        """The indices of each photo's views: one, or a panorama's faces."""
+        return [list(own) for _, own in groupby(range(len(self.views)), lambda index: self.views[index].name)]
+
+    @property
+    def seen(self) -> list[Array]:
+        """The sparse points that each photo observes."""
+        return [np.unique(np.concatenate([self.views[index].seen for index in own])) for own in self.stations]
 
     def without(self, names: Sequence[str]) -> Views:
         return replace(self, views=[view for view in self.views if view.name not in names])
@@ -135,7 +167,6 @@ def _straightened(photo: Photo, image: pycolmap.Image, longest: int) -> tuple[Pi
     planes = undistorted(torch.from_numpy(np.array(source)).permute(2, 0, 1).float(), photo, image, ample, "bicubic")
     array = planes.round_().clamp_(0, 255).byte().permute(1, 2, 0).numpy()
     array = np.asarray(Image.frombytes(source.mode, ample, array.tobytes()).resize(size, Image.Resampling.BOX))
-    array = array if array.shape[2] == 4 else np.dstack([array, np.full(array.shape[:2], 255, np.uint8)])
     return pinhole.resized(size), array
 
 
@@ -146,17 +177,25 @@ def prepare(
     rows = {number: row for row, number in enumerate(model.points3D)}
     placed = [(photo, image) for photo in photos if (image := model.find_image_with_name(photo.name))]
 
-    def one(index: int) -> View:
+    points = np.array([point.xyz for point in model.points3D.values()])
+
+    def one(index: int) -> list[View]:
         photo, image = placed[index]
-        pinhole, pixels = _straightened(photo, image, longest)
-        np.save(path := folder / f"{index:04}.npy", pixels)
-        seen = [rows[point.point3D_id] for point in image.get_observation_points2D()]
-        view = View(photo.name, pinhole, path, np.unique(np.array(seen, int)))
-        Image.fromarray(pixels[..., :3]).resize(fitted(pinhole.size, _THUMBNAIL)).save(view.thumbnail, quality=85)
-        return view
+        seen = np.unique(np.array([rows[point.point3D_id] for point in image.get_observation_points2D()], int))
+        sphere, own = Sphere(image.cam_from_world().matrix(), photo.frame) if photo.band else None, list[View]()
+        parts = panoramas.faces(photo, sphere, longest) if sphere else [_straightened(photo, image, longest)]
+        for pinhole, pixels in parts:
+            path, opaque = folder / f"{index:04}-{len(own)}.npy", np.full(pixels.shape[:2], 255, np.uint8)
+            np.save(path, pixels if pixels.shape[2] == 4 else np.dstack([pixels, opaque]))
+            own.append(
+                View(photo.name, pinhole, path, seen[pinhole.project(points[seen])[1] > 0] if sphere else seen, sphere)
+            )
+        if not sphere:
+            Image.fromarray(pixels[..., :3]).resize(fitted(pinhole.size, _THUMBNAIL)).save(own[0].thumbnail, quality=85)
+        return own
 
     views = []
-    for view in in_parallel(one, range(len(placed))):
-        views.append(view)
-        report(len(views) / len(placed))
-    Views(views, np.array([point.xyz for point in model.points3D.values()])).save(folder)
+    for done, own in enumerate(in_parallel(one, range(len(placed))), 1):
+        views += own
+        report(done / len(placed))
+    Views(views, points).save(folder)

@@ -12,8 +12,14 @@ from torch.nn.functional import pad
 
 from ..gi.arrays import Bool, Float, Table, UInt32, Vec2, Vec3, dr, read_row, transform, uniform
 from ..gi.fused import Row, load, store
+from ..scene.data import Array
 from .pinhole import Pinhole
 from .views import size_of
+
+
+def as_row(matrix: Array) -> list[float]:
+    """From [3, 4]: what `transform` reads, then the last column."""
+    return [*matrix[:, :3].ravel(), *matrix[:, 3]]
 
 
 @dataclass
@@ -52,7 +58,7 @@ class Witnesses:
                 matrix = small.transfer(other.resized(size))
                 zoom = np.log(other.focal[0] / own.focal[0])
                 # A float holds whole numbers only up to 2²⁴.
-                rows.append([*matrix[:, :3].ravel(), *matrix[:, 3], *size, *divmod(start, 4096), zoom])
+                rows.append([*as_row(matrix), *size, *divmod(start, 4096), zoom])
         table, total = Table(np.array(rows).reshape(-1, 17)), uniform(len(rows), UInt32)
         lane, columns = dr.arange(UInt32, planes[0].numel()), uniform(width, UInt32)
         mine = load(pad(planes.movedim(0, -1), (0, -len(planes) % 4)).contiguous(), lane)

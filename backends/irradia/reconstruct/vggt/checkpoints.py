@@ -6,6 +6,7 @@ import json
 import pickle
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -13,7 +14,8 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
 from ...errors import IrradiaError
-from .architecture import ADAPTIVESPLAT, ANYSPLAT, VGGT, Architecture
+from .architecture import ADAPTIVESPLAT, ANYSPLAT, ARGUS, VGGT, Architecture
+from .argus import Argus
 from .dinov2 import Dinov2
 from .network import Network
 
@@ -97,11 +99,13 @@ def load(files: Sequence[Path]) -> Network | Dinov2:
     if "architecture" in metadata:
         sizes = json.loads(metadata["architecture"])
         shape = Architecture(**sizes | {name: tuple(sizes[name]) for name in ("taps", "channels")})
+    elif "aggregator.covisibility_token" in state:  # its point heads serve only in training, and may be left out
+        shape = replace(ARGUS, has_point_head=any("point_head." in name for name in state))
     elif "gaussian_param_head.mask_merge.weight" in state:
         shape = ADAPTIVESPLAT
     else:
         shape = ANYSPLAT if "gaussian_param_head.norm.weight" in state else VGGT
     with torch.device("meta"):
-        network = Network(shape)
+        network = (Argus if shape.reference_depth else Network)(shape)
     _filled(network, state, files[-1])
     return network

@@ -7,15 +7,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
 import torch
 from PIL import Image
 from scipy.spatial.transform import Rotation
 from torch import Tensor
+from torch.nn.functional import pad
 
 from ...scene.data import Array
+from .. import panoramas
 from ..photos import Photo, load
 from ..pinhole import Pinhole
+from ..sphere import Sphere
 from .architecture import PATCH
 
 
@@ -53,6 +57,29 @@ class Framing:
             matrix, np.divide(self.size, 2) / np.tan(pose[:6:-1].clip(0.02, 3) / 2), np.divide(self.size, 2), self.size
         )
 
-    def of_photo(self, camera: Pinhole, photo: Photo) -> Pinhole:
-        inner = self._inner(photo)
-        return Pinhole(camera.camera_from_world, camera.focal, np.divide(inner, 2), inner).resized(photo.size)
+    def unframed(self, photo: Photo, pose: Array, planes: Tensor) -> tuple[Pinhole, Tensor]:
+        """The photo's own camera, and its part of the frame's [C, H, W]."""
+        camera, inner = self.camera(pose), self._inner(photo)
+        own = Pinhole(camera.camera_from_world, camera.focal, np.divide(inner, 2), inner)
+        return own.resized(photo.size), planes[:, *self.window(photo)]
+
+
+class Band:
+    """Argus's framing: a panorama without the top and the bottom 15% of its height."""
+
+    def __init__(self, side: int) -> None:
+        self.size = side, round(0.35 * side / PATCH) * PATCH
+        self._cut = (side // 2 - self.size[1]) // 2
+        self.rows = slice(self._cut, self._cut + self.size[1])
+
+    def picture(self, photo: Photo) -> Tensor:
+        side, pixels = self.size[0], panoramas.whole(photo, photo.size[0])[..., :3]
+        return torch.from_numpy(cv2.resize(pixels, (side, side // 2), interpolation=cv2.INTER_AREA)[self.rows]).permute(
+            2, 0, 1
+        )
+
+    def unframed(self, photo: Photo, pose: Array, planes: Tensor) -> tuple[Sphere, Tensor]:
+        """Rows beyond the band repeat its depth, with no confidence."""
+        rotation, around = Rotation.from_quat(pose[3:7]).as_matrix().T, (0, 0, self._cut, self._cut)
+        planes = torch.cat([pad(planes[:1], around, "replicate"), pad(planes[1:], around)])
+        return Sphere(np.column_stack([rotation, -rotation @ pose[:3]]), photo.frame), planes

@@ -1,4 +1,4 @@
-"""The whole network: from a set of pictures to their cameras and depth, in the first camera's axes."""
+"""The whole network: from a set of pictures to their cameras and depth, in one camera's axes."""
 
 from __future__ import annotations
 
@@ -34,10 +34,19 @@ def half_precision(device: torch.device) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16 if is_recent else torch.float16, device.type == "cuda")
 
 
+def as_depths(raw: Tensor) -> Tensor:
+    """From a dense head's [N, 2, H, W]. Confidences start at 1."""
+    return raw.exp() + raw.new_tensor([0, 1])[:, None, None]
+
+
+def as_points(raw: Tensor) -> Tensor:
+    return torch.cat([raw[:, :3].sign() * raw[:, :3].abs().expm1(), 1 + raw[:, 3:].exp()], 1)
+
+
 class Network(nn.Module):
-    def __init__(self, shape: Architecture) -> None:
+    def __init__(self, shape: Architecture, aggregator: type[Aggregator] = Aggregator) -> None:
         super().__init__()
-        self.shape, self.aggregator, self.camera_head = shape, Aggregator(shape), CameraHead(shape)
+        self.shape, self.aggregator, self.camera_head = shape, aggregator(shape), CameraHead(shape)
         self.depth_head, self.point_head = DenseHead(shape, 2), DenseHead(shape, 4) if shape.has_point_head else None
         degree = shape.gaussian_degree
         self.gaussian_param_head = None if degree is None else GaussianHead(shape, degree)
@@ -60,12 +69,10 @@ class Network(nn.Module):
         return self.camera_head(reading.tapped[-1][None, :, 0].float())[-1, 0]
 
     def depths(self, reading: Reading) -> Tensor:
-        """[S, 2, H, W]: depth along each camera's Z, and a confidence that starts at 1."""
-        raised = torch.cat([self.depth_head(tapped, pictures) for _, tapped, pictures in reading.batches()]).exp()
-        return raised + raised.new_tensor([0, 1])[:, None, None]
+        """[S, 2, H, W]: depth, as its kind of camera measures it, and a confidence."""
+        return as_depths(torch.cat([self.depth_head(tapped, pictures) for _, tapped, pictures in reading.batches()]))
 
     def points(self, reading: Reading) -> Tensor:
-        """[S, 4, H, W]: positions in the world, and a confidence that starts at 1."""
+        """[S, 4, H, W]: positions in the world, and a confidence."""
         assert self.point_head
-        raw = torch.cat([self.point_head(tapped, pictures) for _, tapped, pictures in reading.batches()])
-        return torch.cat([raw[:, :3].sign() * raw[:, :3].abs().expm1(), 1 + raw[:, 3:].exp()], 1)
+        return as_points(torch.cat([self.point_head(tapped, pictures) for _, tapped, pictures in reading.batches()]))
