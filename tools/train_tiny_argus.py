@@ -27,7 +27,7 @@ from irradia.reconstruct.vggt.argus import Argus
 from irradia.reconstruct.vggt.framing import Band
 
 TINY = Architecture(84, 8, 4, 48, 3, 1, 1, (0, 1, 2, 3), 1, 16, (16, 16, 16, 16), reference_depth=1)
-ROOMS, VIEWS, STEPS, MOST_DEGREES = 600, 6, 2500, 45
+ROOMS, VIEWS, STEPS, MOST_DEGREES = 600, 6, 1200, 45
 _FRAMES, _BAND = 12, Band(TINY.side)
 
 

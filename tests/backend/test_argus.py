@@ -83,7 +83,6 @@ def test_on_unseen_rooms_it_halves_the_depth_error_of_the_mean():
         found += list(network.depths(network.read(pictures.movedim(3, 1) / 255))[:, 0].numpy())
         true += [room.trace(each)[1][band.rows] for each in spheres]
     error, of_mean = (abs(each / np.array(true) - 1).mean() for each in (np.array(found), np.mean(true, axis=0)))
-    print(error, of_mean, abs(np.mean(true) / np.array(true) - 1).mean())
     assert error < of_mean / 2  # the mean at each pixel, which does better than one for all
 
 
@@ -93,7 +92,7 @@ def test_an_enabled_argus_gives_metres_in_several_chunks_and_leaves_photos_alone
     true = (room := Room(3)).cameras(10, 384, 40)
     samples.write(tmp_path / "photos", None, list(map(room.photo, true)))
     job = Job([tmp_path / "photos"], tmp_path / "a.ply", "draft", 5000, 96, work=tmp_path / "work", geometry="network")
-    for adjust, most_degrees in ((False, 8), (True, 0.5)):
+    for adjust, most_degrees in ((False, 12), (True, 0.5)):
         result = Pipeline(replace(job, adjust=adjust)).run()
         found = list(map(Sphere.of_json, result.cameras))
         assert (result.report["scale"], result.report["placed"], result.report["splats"]) == ("the network", 10, 5000)

@@ -7,7 +7,9 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -123,16 +125,29 @@ def whole(photo: Photo, width: int) -> Array:
     return np.pad(np.asarray(load(photo, (width, bottom - top))), ((top, width // 2 - bottom), (0, 0), (0, 0)), "edge")
 
 
+def _places(sphere: Sphere, face: Lens) -> tuple[Array, Array]:
+    """The sphere's columns and rows, at the face's pixels."""
+    places = sphere.project(sphere.position + face.rays(pixel_centres(face.size)))[0].astype(np.float32) - 0.5
+    return places[..., 0] % sphere.size[0], places[..., 1].clip(1, sphere.size[1] - 2.01)  # only the columns wrap
+
+
 def cut(pixels: Array, sphere: Sphere, face: Lens, interpolation: int = cv2.INTER_CUBIC) -> Array:
     """The face's [h, w, C], from [H, W, C] of any size over the sphere."""
-    sphere, (rows, columns) = sphere.resized((pixels.shape[1], pixels.shape[0])), pixels.shape[:2]
-    places = sphere.project(sphere.position + face.rays(pixel_centres(face.size)))[0].astype(np.float32) - 0.5
-    down = places[..., 1].clip(1, rows - 2.01)  # only the columns wrap
-    return cv2.remap(pixels, places[..., 0] % columns, down, interpolation, borderMode=cv2.BORDER_WRAP)
+    columns, rows = _places(sphere.resized((pixels.shape[1], pixels.shape[0])), face)
+    return cv2.remap(pixels, columns, rows, interpolation, borderMode=cv2.BORDER_WRAP)
+
+
+@lru_cache(2)
+def _face_places(frame: tuple[int, int], width: int, *shape: Any) -> list[tuple[Array, Array]]:
+    """They are the same for all of a capture's panoramas, and take longer than the cutting."""
+    return [_places(Sphere.unposed((width, width // 2)), face) for face in Sphere.unposed(frame).faces(*shape)]
 
 
 def faces(photo: Photo, sphere: Sphere, longest: int, margin: float = 0.05) -> list[tuple[Pinhole, Array]]:
     """As `Sphere.faces`, each with its picture."""
-    found = sphere.resized(photo.frame).faces(longest, photo.band or WHOLE, margin)
-    pixels = whole(photo, min(photo.size[0], round(found[0].focal[0] * 8)))
-    return [(face, cut(pixels, sphere, face)) for face in found]
+    found = sphere.resized(photo.frame).faces(*(shape := (longest, photo.band or WHOLE, margin)))
+    pixels = whole(photo, width := min(photo.size[0], round(found[0].focal[0] * 8)))
+    return [
+        (face, cv2.remap(pixels, *places, cv2.INTER_CUBIC, borderMode=cv2.BORDER_WRAP))
+        for face, places in zip(found, _face_places(photo.frame, width, *shape), strict=True)
+    ]

@@ -41,7 +41,7 @@ def _decoded(
         stream, number, length = container.streams.video[0], 0, path.stat().st_size
         if not span and (container.duration or 0) > MAX_MINUTES * 60 * av.time_base:
             raise IrradiaError(f"it is longer than {MAX_MINUTES} minutes, so choose a range of its frames")
-        stream.thread_type = "AUTO"
+        stream.codec_context.thread_type = "AUTO"
         for packet in container.demux(stream):
             report(file.tell() / length)
             try:
