@@ -112,7 +112,9 @@ def test_a_model_that_changed_since_its_trial_is_not_used(tmp_path):
     registry.Model("a", "", [str(file)], registry.stamps([str(file)]), "geometry", "").enable()
     file.write_bytes(b"something else")
     with pytest.raises(IrradiaError, match="Enable it again"):
-        Pipeline(Job([samples.write(tmp_path / "photos", samples.arc(2, (40, 40)))], tmp_path / "a.ply"))
+        Pipeline(
+            Job([samples.write(tmp_path / "photos", samples.arc(2, (40, 40)))], tmp_path / "a.ply", work=tmp_path)
+        ).run()
 
 
 def test_dinov2_picks_a_long_videos_frames_and_pairs(tmp_path, monkeypatch):
