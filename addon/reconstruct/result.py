@@ -92,12 +92,12 @@ def _new_root(scene: bpy.types.Scene, name: str, result: Result) -> bpy.types.Ob
 def place(
     scene: bpy.types.Scene, name: str, job: Job, result: Result, earlier: bpy.types.Object | None
 ) -> bpy.types.Object:
-    """With the same cameras as an `earlier` result, the splats join that one, whose own are only hidden."""
+    """With the same cameras as an `earlier` result, the splats join that one. Its own are only hidden."""
     remove_preview()
     obj = _splats(f"{name} {'Points' if job.points else 'Splats'}", job.output, result.world_from_model)
     cameras = digest([np.array([shot["camera_from_world"] for shot in result.cameras])])
     root = earlier if earlier and record_of(earlier)["cameras"] == cameras else _new_root(scene, name, result)
-    for child in root.children:
+    for child in earlier.children if earlier else ():
         if attributes.has_splats(child.data):
             child.hide_viewport = child.hide_render = True
     obj.parent = root

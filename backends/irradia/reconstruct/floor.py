@@ -59,17 +59,22 @@ class Floor:
         return self.drops[-1]
 
     @staticmethod
-    def of(seen: Sightings, axes: Array, distance: float) -> Floor:
-        """The lowest level that stands out. Reflections in a polished floor lie beneath it, but at no one level."""
+    def of(seen: Sightings, axes: Array, distance: float, error: float = 0.01) -> Floor:
+        """The lowest level that stands out. Reflections in a polished floor lie beneath it, but at no one level.
+
+        `error` is typical of the depths, as a share of them.
+        """
         cameras, rays = np.unique(seen.eyes[:, 2].round(6)), seen.points - seen.eyes
         falls = storeys(seen.eyes[:, 2], cameras, distance) - seen.points[:, 2]
         is_steep = (-rays[:, 2] > _STEEP * np.linalg.norm(rays, axis=1)) & (falls > 0)
         logs, angles = np.log(falls[is_steep] / distance), seen.angles[is_steep]
         counts, edges = np.histogram(logs, np.arange(-4, 3, _GRAIN), weights=angles)
-        peaks, about = find_peaks(smooth := gaussian_filter1d(counts, 2), prominence=0, wlen=41)
+        peaks, about = find_peaks(
+            smooth := gaussian_filter1d(counts, error / _GRAIN), prominence=0, wlen=20 * error / _GRAIN + 1
+        )
         if not len(peaks):
             return Floor(axes.tolist(), [distance / 2], False)
         peaks = peaks[about["prominences"] >= _LEVEL * about["prominences"].max()]
-        levels = [np.median(logs[abs(logs - edges[peak] - _GRAIN / 2) < 3 * _GRAIN]) for peak in peaks]
-        is_sure = 12 * smooth[peaks[-1]] > _SURE * len(cameras)
+        levels = [np.median([middle, *logs[abs(logs - middle) < 1.5 * error]]) for middle in edges[peaks] + _GRAIN / 2]
+        is_sure = 6 * error / _GRAIN * smooth[peaks[-1]] > _SURE * len(cameras)
         return Floor(axes.tolist(), (distance * np.exp(levels)).tolist(), bool(is_sure))

@@ -190,7 +190,7 @@ class Geometry:
             return placing.of_photos(job, self.all_views, upright, is_given)
         if not (stage := Stage(after, "floor")).has_saved:
             seen = Sightings.of(self.views, self.maps, "depth", self._axes)
-            stage.save(vars(Floor.of(seen, self._axes, self.views.distance)))
+            stage.save(vars(Floor.of(seen, self._axes, self.views.distance, 0.05 if self.model else 0.01)))
         predicted = self._predictions.unit(self.capture.photos, self.all_views) if self.model else None
         found = placing.of_room(job, self.all_views, Floor(**stage.load()), is_given, predicted)
         if found.report["scale"] == placing.GUESSED:

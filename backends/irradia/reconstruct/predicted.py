@@ -91,11 +91,13 @@ class Predictions:
         return model
 
     def unit(self, photos: Sequence[Photo], views: Views) -> float:
-        """The length of the views' unit in the network's, by how far the cameras lie apart."""
-        eyes = {view.name: view.pinhole.position for view in views.views}
-        pairs = [(self.lenses[i].position, eyes[photo.name]) for i, photo in enumerate(photos) if photo.name in eyes]
-        own, theirs = np.linalg.norm(np.std(pairs, axis=0), axis=1)
-        return float(own / theirs)
+        """The length of the views' unit in the network's, by the depths of their points."""
+        numbers, ratios = {photo.name: index for index, photo in enumerate(photos)}, list[float]()
+        for view, seen in zip((views.views[own[0]] for own in views.stations), views.seen, strict=True):
+            depth = self.shot(numbers[view.name]).depth[0].cpu().numpy()
+            pixels, depths = view.lens.resized(depth.shape[::-1]).project(views.points[seen])
+            ratios += list(depth[*pixels.astype(int).T[::-1]] / depths)
+        return float(np.median(ratios))
 
     def fill(self, photos: Sequence[Photo], model: pycolmap.Reconstruction, views: Views, maps: Maps) -> None:
         """Leaves the maps "depth", as stereo would. Each is scaled to its photo's points, whatever moved those."""
