@@ -41,9 +41,8 @@ def _on_face(planes: Tensor, view: View, size: tuple[int, int]) -> Tensor:
 
 class Predictions:
     def __init__(self, folder: Path) -> None:
-        self._maps, self._file = Maps(folder), folder / "cameras.json"
-        stored = json.loads(self._file.read_bytes()) if self._file.exists() else {}
-        self.lenses = {int(index): lens_of_json(each) for index, each in stored.items()}
+        self._maps, chunks = Maps(folder), sorted(folder.glob("chunk-*.json"))
+        self.lenses = {index: lens_of_json(each) for file in chunks for index, each in json.loads(file.read_bytes())}
 
     def shot(self, index: int) -> Shot:
         return Shot(self.lenses[index], self._maps.get("predicted", index))
@@ -52,11 +51,12 @@ class Predictions:
         def work(indices: list[int]) -> None:
             shots = chunks.read(indices)[1]
             matrix = aligning(shots[0], self.shot(indices[0])) if self.lenses else np.eye(4)
-            for index, shot in zip(indices, (moved(each, matrix) for each in shots), strict=True):
-                if index not in self.lenses:
-                    self._maps.put("predicted", index, shot.depth)
-                    self.lenses[index] = shot.lens
-            write_atomically(self._file, json.dumps({i: each.as_json() for i, each in self.lenses.items()}).encode())
+            fresh = {i: moved(shot, matrix) for i, shot in zip(indices, shots, strict=True) if i not in self.lenses}
+            for index, shot in fresh.items():
+                self._maps.put("predicted", index, shot.depth)
+            rows = [(index, shot.lens.as_json()) for index, shot in fresh.items()]
+            write_atomically(self._maps.folder / f"chunk-{len(self.lenses):04}.json", json.dumps(rows).encode())
+            self.lenses |= {index: shot.lens for index, shot in fresh.items()}
 
         for _ in chunks.each(work, [i for i in range(len(chunks.photos)) if i not in self.lenses], self.lenses):
             report(len(self.lenses) / len(chunks.photos))
