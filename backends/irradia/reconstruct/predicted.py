@@ -95,7 +95,7 @@ class Predictions:
         numbers, ratios = {photo.name: index for index, photo in enumerate(photos)}, list[float]()
         for view, seen in zip((views.views[own[0]] for own in views.stations), views.seen, strict=True):
             depth = self.shot(numbers[view.name]).depth[0].cpu().numpy()
-            pixels, depths = view.lens.resized(depth.shape[::-1]).project(views.points[seen])
+            pixels, depths = view.lens.resized((depth.shape[1], depth.shape[0])).project(views.points[seen])
             ratios += list(depth[*pixels.astype(int).T[::-1]] / depths)
         return float(np.median(ratios))
 
