@@ -224,6 +224,13 @@ def test_given_cameras_stay(folder, tmp_path):
     assert result.cameras[1]["camera_from_world"] == pytest.approx(SPHERES[1].camera_from_world, abs=1e-6)
 
 
+def test_with_no_floor_the_scale_is_called_a_guess(folder, tmp_path, monkeypatch):
+    monkeypatch.setattr("irradia.reconstruct.floor._SURE", np.inf)
+    done = run(tmp_path, *sorted((folder / "photos").iterdir())[:3], max_size=128)
+    assert (done.result.report["scale"], len(done.splats)) == ("the camera's height over a guessed floor", 20_000)
+    assert not Floor.of(Sightings(np.zeros((0, 3)), np.zeros((0, 3)), np.zeros(0)), np.eye(3), 1).is_sure
+
+
 def test_turning_on_one_spot_is_explained(tmp_path):
     turns = [Rotation.from_euler("y", each).as_matrix() @ SPHERES[0].camera_from_world for each in range(3)]
     samples.write(
