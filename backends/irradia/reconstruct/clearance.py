@@ -13,14 +13,14 @@ from torch import Tensor
 from ..gi.arrays import DEVICE
 from ..raster.projection import Gaussians
 from .clustering import nearest
-from .views import View
+from .views import View, one_of_each
 
 _SHARE = 0.1  # a splat's largest standard deviation, over its distance from the path
 
 
 class Clearance:
     def __init__(self, views: Sequence[View]) -> None:
-        eyes = np.array(list({view.name: view.pinhole.position for view in views}.values()))
+        eyes = np.array([view.lens.position for view in one_of_each(views)])
         others = eyes[KDTree(eyes).query(eyes, range(1, min(len(eyes), 4) + 1))[1]]
         self._path = torch.tensor((0.6 * eyes[:, None] + 0.4 * others).reshape(-1, 3), device=DEVICE).float()
 

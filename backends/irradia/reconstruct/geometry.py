@@ -35,7 +35,7 @@ from .store import Stage
 from .vggt import checkpoints
 from .vggt.dinov2 import Dinov2
 from .vggt.network import Network
-from .views import Views
+from .views import Views, one_of_each
 
 LONG = 60  # photos, from which DINOv2 is worth its time in choosing pairs
 
@@ -200,7 +200,7 @@ class Geometry:
     def truths(self) -> Iterator[Truth]:
         """Of the photos that were held out."""
         photos = {photo.name: photo for photo in self.capture.photos}
-        return (truth_of(view, photos[name]) for name, view in {view.name: view for view in self.held_out}.items())
+        return (truth_of(view, photos[view.name]) for view in one_of_each(self.held_out))
 
     def preview(self, file: Path) -> None:
         self._progress.tell(

@@ -9,7 +9,7 @@ import numpy as np
 from ..scene.data import Array
 from .covisibility import observations
 from .sphere import Lens
-from .views import Views
+from .views import Views, one_of_each
 
 _BEST_ANGLE = np.radians(9)
 _WITNESSES = 64
@@ -49,7 +49,7 @@ def _covering(worth: Array, count: int) -> list[int]:
 def neighbours(views: Views, sources: int = 5, others: int = 8) -> list[Neighbours]:
     """They are chosen among whole photos, so a panorama's faces share theirs."""
     stations, seen, found = views.stations, views.seen, list[Neighbours]()
-    lenses = [views.views[own[0]].lens for own in stations]
+    lenses = [view.lens for view in one_of_each(views.views)]
     observes, most = observations(seen, len(views.points)).T.tocsr(), _WITNESSES // min(len(stations[0]), 4)
     eyes, focals = np.array([each.position for each in lenses]), np.array([each.focal[0] for each in lenses])
     for index, lens in enumerate(lenses):

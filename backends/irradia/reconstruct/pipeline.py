@@ -25,7 +25,7 @@ from .progress import Progress, Report
 from .refine import Refinement
 from .scores import score
 from .store import Stage
-from .views import Views
+from .views import Views, one_of_each
 
 _EFFORT = {"draft": 0, "standard": 1, "high": 4}
 _SAVE_EVERY_S = 30
@@ -128,7 +128,7 @@ class Pipeline:
             {"name": view.name}
             | ({} if view.sphere else {"picture": str(view.thumbnail)})
             | view.lens.moved(geometry.placing.model_from_stages).as_json()
-            for _, view in sorted({view.name: view for view in geometry.all_views.views}.items())
+            for view in sorted(one_of_each(geometry.all_views.views), key=lambda view: view.name)
         ]
         return Result(report, shown, geometry.placing.world_from_model.tolist())
 

@@ -13,7 +13,7 @@ from ..splats.transform import UPRIGHT
 from . import covisibility
 from .floor import Floor, storeys
 from .job import CAMERA_HEIGHT_M, Job
-from .views import Views
+from .views import Views, one_of_each
 
 GUESSED = "the camera's height over a guessed floor"
 
@@ -48,7 +48,7 @@ def of_room(job: Job, views: Views, floor: Floor, is_given: bool, predicted: flo
     `predicted` is the metres that a network found in a unit of the stages.
     """
     seen = covisibility.observations(views.seen, len(views.points))
-    reference = views.views[views.stations[covisibility.centre(covisibility.overlaps(seen))][0]]
+    reference = one_of_each(views.views)[covisibility.centre(covisibility.overlaps(seen))]
     if job.known_length:
         metres, source = _by_known_length(job, views), "a known length"
     elif not job.camera_height and (is_given or predicted):

@@ -22,7 +22,7 @@ from .photos import Photo, fitted, load
 from .pinhole import pixel_centres
 from .sphere import Lens, Sphere, lens_of_json
 from .stereo import SIDE
-from .views import View, Views, resize, size_of, undistorted
+from .views import View, Views, one_of_each, resize, size_of, undistorted
 
 _POINTS, _SMALL = 60, 96  # sparse points from each photo, and the size at which others confirm them
 _ASKED = 24
@@ -93,7 +93,7 @@ class Predictions:
     def unit(self, photos: Sequence[Photo], views: Views) -> float:
         """The length of the views' unit in the network's, by the depths of their points."""
         numbers, ratios = {photo.name: index for index, photo in enumerate(photos)}, list[float]()
-        for view, seen in zip((views.views[own[0]] for own in views.stations), views.seen, strict=True):
+        for view, seen in zip(one_of_each(views.views), views.seen, strict=True):
             depth = self.shot(numbers[view.name]).depth[0].cpu().numpy()
             pixels, depths = view.lens.resized((depth.shape[1], depth.shape[0])).project(views.points[seen])
             ratios += list(depth[*pixels.astype(int).T[::-1]] / depths)

@@ -19,7 +19,7 @@ from .filling import blur
 from .maps import Maps
 from .photos import fitted
 from .scores import block_ssim, shot
-from .views import Views, resize, size_of
+from .views import Views, one_of_each, resize, size_of
 
 BANDS = 9  # of the spherical harmonics: degree 2
 # Positions move in units of each splat's own first size, so near and far ones settle alike.
@@ -45,7 +45,7 @@ class Refinement:
         self._views, self._maps, self._distance = views.views, maps, views.distance
         self._steps, self._before = steps, before
         stations = views.stations
-        eyes = torch.tensor(np.array([self._views[own[0]].pinhole.position for own in stations]))
+        eyes = torch.tensor(np.array([view.lens.position for view in one_of_each(self._views)]))
         near = torch.cdist(eyes, eyes).topk(min(_NEAR, len(eyes)), largest=False).indices.tolist()
         self._own = [own for own in stations for _ in own]  # a panorama's faces share one exposure
         self._near = [

@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 from ..scene.data import Array
 from .pinhole import pixel_centres
 from .sphere import Lens, Sphere
-from .still_life import pattern
+from .still_life import antialiased, pattern
 
 HEIGHT_M = 1.6  # of the cameras
 # Of the surfaces at -X, -Y, -Z, +X, +Y and +Z.
@@ -46,12 +46,10 @@ class Room:
             is_hit = (enters > 0) & (enters < np.minimum(leaves, depth))
             depth, tint[is_hit] = np.where(is_hit, enters, depth), (70, 70, 80)
         points = eye + rays * depth[..., None]
-        tint[(np.minimum(self.corner - points, points + self.corner * (1, 1, 0)) < 0.06).sum(axis=2) > 1] = (
-            0  # a dark trim
-        )
+        is_trim = (np.minimum(self.corner - points, points + self.corner * (1, 1, 0)) < 0.06).sum(axis=2) > 1
+        tint[is_trim] = 0
         texels = (points @ [[52, 30], [-30, 52], [40, -45]] + 512).astype(int) % 1024
         return (tint + pattern(self._wallpaper)[texels[..., 0], texels[..., 1]]).clip(0, 255), depth
 
     def photo(self, lens: Lens) -> Image.Image:
-        color = self.trace(lens.resized((2 * lens.size[0], 2 * lens.size[1])))[0]
-        return Image.fromarray(color.astype(np.uint8)).reduce(2)
+        return antialiased(lambda size: self.trace(lens.resized(size))[0], lens.size)

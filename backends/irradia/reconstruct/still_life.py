@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -27,6 +27,11 @@ def pattern(seed: int) -> Array:
         - 128
     )
     return 0.3 * (0.4 * colors + 0.9 * colors[..., :1]).sum(axis=0)
+
+
+def antialiased(colors: Callable[[tuple[int, int]], Array], size: tuple[int, int]) -> Image.Image:
+    """From [H, W, 3] from 0 to 255, which is asked for at twice the size."""
+    return Image.fromarray(colors((2 * size[0], 2 * size[1])).astype(np.uint8)).reduce(2)
 
 
 def camera(degrees: float, size: tuple[int, int] = SIZE, height: float | None = None, reach: float = 2.2) -> Pinhole:
@@ -63,5 +68,4 @@ class StillLife:
         return (tint + pattern(self.seed)[texels[..., 0], texels[..., 1]]).clip(0, 255), depth, depth < floor
 
     def photo(self, pinhole: Pinhole) -> Image.Image:
-        color = self.trace(pinhole.resized((2 * pinhole.size[0], 2 * pinhole.size[1])))[0]
-        return Image.fromarray(color.astype(np.uint8)).reduce(2)
+        return antialiased(lambda size: self.trace(pinhole.resized(size))[0], pinhole.size)

@@ -81,6 +81,11 @@ class View:
         return torch.from_numpy(pixels).to(DEVICE).permute(2, 0, 1).contiguous() / 255
 
 
+def one_of_each(views: Sequence[View]) -> list[View]:
+    """The first view of each photo, in order. It stands for a whole panorama."""
+    return [next(own) for _, own in groupby(views, lambda view: view.name)]
+
+
 @dataclass
 class Views:
     views: list[View]
