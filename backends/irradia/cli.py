@@ -47,10 +47,24 @@ def _add_reconstruct(parser: argparse.ArgumentParser) -> None:
         type=Path,
         nargs="+",
         metavar="INPUT",
-        help="photos, panoramas, videos, folders, a COLMAP model or transforms.json",
+        help="photos, panoramas, videos, folders, a COLMAP model, transforms.json or a calibration in TOML",
     )
-    add("-o", "--output", type=Path, required=True, metavar="OUT.ply", help="or any other splat format")
-    add("--mode", choices=["auto", "photos", "panoramas"], help="auto tells panoramas by their metadata or shape")
+    add("-o", "--output", type=Path, required=True, metavar="OUT.ply", help="or another format; for a person, a folder")
+    add(
+        "--mode",
+        choices=["auto", "photos", "panoramas", "person"],
+        help="auto tells panoramas by their metadata or shape; person takes three or more videos of somebody moving",
+    )
+    add(
+        "--offset",
+        nargs=2,
+        action="append",
+        dest="offsets",
+        metavar=("VIDEO", "SECONDS"),
+        help="how much later than the first a person's video started; default: by sound, or else by motion",
+    )
+    add("--fps", type=float, help="of a person's folders of pictures; default: the first video's, or else 24")
+    add("--format", choices=["ply", "spz"], help="of a person's frames; default: ply")
     add(
         "--camera-height", type=float, metavar="METRES", help="of panoramas over the floor, for the scale; default: 1.6"
     )
@@ -70,7 +84,7 @@ def _add_reconstruct(parser: argparse.ArgumentParser) -> None:
         help="draft has no refinement; default: standard",
     )
     add("--budget", type=int, metavar="N", help="how many splats; by default it follows the photos' number and size")
-    add("--max-size", type=int, metavar="PX", help="the longer side at which photos are used; default: 1600")
+    add("--max-size", type=int, metavar="PX", help="the longer side at which photos are used; default: 1600, or 2072 of a person")
     add("--frames", type=_frames, metavar="A..B", help="the part of each video to use, from frame 1")
     add("--steps", type=int, metavar="N", help="of refinement in all. It goes on from an earlier run with fewer")
     add("--holdout", type=int, metavar="K", help="leave every Kth photo out, and report PSNR and SSIM on those")
@@ -93,7 +107,7 @@ def _parser() -> argparse.ArgumentParser:
     convert.add_argument("--spz-version", type=int, choices=[2, 3, 4], default=4)
     convert.add_argument("--ascii", action="store_true", help="write a .ply as text")
     _add_reconstruct(
-        reconstruct := commands.add_parser("reconstruct", help="make splats from photos, panoramas or a video")
+        reconstruct := commands.add_parser("reconstruct", help="make splats from photos, panoramas or videos")
     )
     model = commands.add_parser("model", help="list, enable or disable published networks")
     model.add_argument("action", choices=["list", "enable", "disable"])
@@ -178,7 +192,10 @@ def _reconstruct(options: argparse.Namespace) -> None:
     if report["blurred"]:
         _show("warning", f"these are blurred, and gave only their cameras: {', '.join(report['blurred'])}")
     text = f"{options.output}: {report['splats']:,} {'points' if job.points else 'splats'}"
-    text += f", with {report['placed']} of {report['images']} {report['mode']} placed"
+    if job.is_sequence:
+        text += f" in each of frames {report['frames'][0]} to {report['frames'][1]}, from {report['placed']} videos"
+    else:
+        text += f", with {report['placed']} of {report['images']} {report['mode']} placed"
     text += f" and geometry by {report.get('model', 'the built-in stereo')}"
     text += f"; scale from {report['scale']}" * (report["scale"] != "none")
     text += f"; held out: PSNR {report['psnr']:.2f} dB, SSIM {report['ssim']:.3f}" if "psnr" in report else ""

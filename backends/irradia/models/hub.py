@@ -51,6 +51,10 @@ def _address() -> str:
     return os.getenv("HF_ENDPOINT", "https://huggingface.co").rstrip("/")
 
 
+def file_url(name: str, file: str) -> str:
+    return f"{_address()}/{name}/resolve/main/{quote(file)}"
+
+
 def _token() -> str:
     """Where Hugging Face's own tools keep it."""
     file = Path(os.getenv("HF_HOME") or Path.home() / ".cache/huggingface", "token")
@@ -84,10 +88,7 @@ def _on_hub(name: str) -> Offer:
     if not choices:
         raise IrradiaError(f"{name} holds no checkpoint that Irradia reads.")
     file = min(choices, key=lambda each: (_ENDINGS.index(Path(each["rfilename"]).suffix), -each.get("size", 0)))
-    url, sha256 = (
-        f"{_address()}/{name}/resolve/main/{quote(file['rfilename'])}",
-        (file.get("lfs") or {}).get("sha256", ""),
-    )
+    url, sha256 = file_url(name, file["rfilename"]), (file.get("lfs") or {}).get("sha256", "")
     path = (
         registry.folder() / name / f"{re.sub('[^0-9a-f]', '', sha256)[:12] or 'model'}{Path(file['rfilename']).suffix}"
     )

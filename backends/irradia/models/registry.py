@@ -7,9 +7,10 @@ import os
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from ..errors import IrradiaError
 from ..files import write_atomically
 
-ROLES = ("geometry", "panoramas", "descriptors")
+ROLES = ("geometry", "panoramas", "person", "descriptors")
 
 
 def folder() -> Path:
@@ -42,6 +43,16 @@ def enabled(role: str) -> Model | None:
         return Model(**json.loads((folder() / f"{role}.json").read_bytes()))
     except (OSError, ValueError, TypeError):
         return None
+
+
+def in_use(role: str, geometry: str, purpose: str) -> Model | None:
+    """By a job's choice of `geometry`. The `purpose` is for the message."""
+    model = None if geometry == "builtin" else enabled(role)
+    if not model and geometry == "network":
+        raise IrradiaError(f"No network is in use{purpose}. Enable one under Models, or with: irradia model enable NAME")
+    if model and not model.is_unchanged:
+        raise IrradiaError(f"The files of {model.name} have moved or changed. Enable it again, or disable it.")
+    return model
 
 
 def disable(role: str) -> None:

@@ -9,8 +9,8 @@ Departures from the paper:
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 
 import numpy as np
 import pywt
@@ -78,20 +78,25 @@ def weigh(views: Views, maps: Maps, report: Callable[[float], None]) -> None:
     maps.discard("energy")
 
 
-@lru_cache(4)
-def _dither(height: int, width: int) -> Tensor:
-    """Bayer's matrix, from 0 to 1."""
-    x, y = torch.arange(width, device=DEVICE).int(), torch.arange(height, device=DEVICE).int()[:, None]
+@cache
+def _bayer() -> Tensor:
+    y = (x := torch.arange(2**_DITHER_BITS, device=DEVICE).int())[:, None]
     rank = x * y * 0
     for bit in range(_DITHER_BITS):
         rank = rank << 2 | ((x ^ y) >> bit & 1) << 1 | y >> bit & 1
     return (rank + 0.5) / 4**_DITHER_BITS
 
 
+def dither(size: Sequence[int], corner: Sequence[int]) -> Tensor:
+    """[H, W] from 0 to 1: the part of an endless Bayer pattern that starts at this corner."""
+    x, y = (torch.arange(at, at + side, device=DEVICE) % 2**_DITHER_BITS for at, side in zip(corner, size, strict=True))
+    return _bayer().index_select(0, y).index_select(1, x)
+
+
 def ranks(surface: Surface, demand: Tensor, picture: Tensor, index: int) -> Tensor:
     """[H, W] at the picture's size. A budget keeps the lowest of all views; what is no candidate has infinity."""
-    dither = _dither(*picture.shape[1:]).roll((index * 397, index * 211), (0, 1))  # or every view would keep its corner
-    return torch.where(candidates(surface, picture), dither / resize(demand, size_of(picture))[0], torch.inf)
+    pattern = dither(size_of(picture), (index * -211, index * -397))  # or every view would keep its corner
+    return torch.where(candidates(surface, picture), pattern / resize(demand, size_of(picture))[0], torch.inf)
 
 
 def cut_off(all_ranks: Iterable[Tensor], budget: int) -> float:

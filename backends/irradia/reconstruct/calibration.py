@@ -21,7 +21,7 @@ _DISTORTION = {"OPENCV": ["k1", "k2", "p1", "p2"], "OPENCV_FISHEYE": ["k1", "k2"
 _DISTORTION["FULL_OPENCV"] = ["k1", "k2", "p1", "p2", "k3", "-", "-", "-"]
 
 
-def _guarded(path: Path, read: Callable[[], Any]) -> Any:
+def guarded(path: Path, read: Callable[[], Any]) -> Any:
     try:
         return read()
     except KeyError as error:
@@ -30,22 +30,27 @@ def _guarded(path: Path, read: Callable[[], Any]) -> Any:
         raise IrradiaError(f"The cameras in {text(path)} cannot be read: {str(error).splitlines()[0]}") from error
 
 
-def _frames(path: Path) -> dict[Path, dict[str, Any]]:
+def text_of(path: Path) -> str:
+    """In UTF-8, 16 or 32, with or without a byte order mark."""
+    return (data := path.read_bytes()).decode(json.detect_encoding(data))
+
+
+def frames(path: Path) -> dict[Path, dict[str, Any]]:
     """By photo. A frame inherits what it does not state."""
-    whole, frames = json.loads(path.read_bytes()), {}
+    whole, found = json.loads(text_of(path)), {}
     if len(whole["frames"]) > MAX_PHOTOS:
         raise ValueError(f"there are more than {MAX_PHOTOS:,} of them")
     for frame in whole["frames"]:
         named = path.parent / frame["file_path"].replace("\\", "/")
         guesses = [named, *(named.with_name(named.name + ending) for ending in PHOTO_ENDINGS)]
         guesses += [path.parent / "images" / named.name, path.parent / named.name]
-        frames[next((guess for guess in guesses if guess.is_file()), named)] = whole | frame
-    return frames
+        found[next((guess for guess in guesses if guess.is_file()), named)] = whole | frame
+    return found
 
 
 def listed_photos(path: Path) -> list[Path]:
     """Those that a transforms.json names."""
-    return list(_guarded(path, lambda: _frames(path)))
+    return list(guarded(path, lambda: frames(path)))
 
 
 def _intrinsics(frame: dict[str, Any], photo: Photo) -> tuple[str, int, int, list[float]]:
@@ -60,7 +65,7 @@ def _intrinsics(frame: dict[str, Any], photo: Photo) -> tuple[str, int, int, lis
     return model, width, height, params + [frame.get(key, 0) for key in _DISTORTION[model]]
 
 
-def _placement(frame: dict[str, Any], photo: Photo) -> Placement:
+def placement(frame: dict[str, Any], photo: Photo) -> Placement:
     model, width, height, params = _intrinsics(frame, photo)
     matrix: Array = np.array(frame["transform_matrix"], float)[:3, :4] * (1, -1, -1, 1)  # from OpenGL's axes
     if not (np.isfinite([*params, *matrix.ravel()]).all() and min(params[:2]) > 0 and np.linalg.det(matrix[:, :3]) > 0):
@@ -72,10 +77,10 @@ def _placement(frame: dict[str, Any], photo: Photo) -> Placement:
 def read(path: Path, photos: Sequence[Photo]) -> tuple[dict[str, Placement], pycolmap.Reconstruction | None]:
     """The photos' cameras by name; and the COLMAP model, if it is one, with its images renamed to match."""
     if path.is_file():
-        frames = _guarded(path, lambda: _frames(path))
-        named = [(photo, frames[Path(photo.path)]) for photo in photos if Path(photo.path) in frames]
-        return _guarded(path, lambda: {photo.name: _placement(frame, photo) for photo, frame in named}), None
-    model, found = _guarded(path, lambda: pycolmap.Reconstruction(path)), {}
+        listed = guarded(path, lambda: frames(path))
+        named = [(photo, listed[Path(photo.path)]) for photo in photos if Path(photo.path) in listed]
+        return guarded(path, lambda: {photo.name: placement(frame, photo) for photo, frame in named}), None
+    model, found = guarded(path, lambda: pycolmap.Reconstruction(path)), {}
     by_name = {image.name.replace("\\", "/"): image for image in model.images.values() if image.has_pose}
     by_name = {name.rpartition("/")[2]: image for name, image in by_name.items()} | by_name
     for photo in photos:

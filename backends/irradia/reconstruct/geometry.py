@@ -51,15 +51,11 @@ class Geometry:
     @cached_property
     def model(self) -> registry.Model | None:
         """The network in use."""
-        job, role = self._job, "panoramas" if self.capture.is_panoramic else "geometry"
-        model = None if job.geometry == "builtin" else registry.enabled(role)
-        if not model and (job.geometry == "network" or job.head == "checkpoint"):
-            kind = " for panoramas" * self.capture.is_panoramic
-            raise IrradiaError(
-                f"No network is in use{kind}. Enable one under Models, or with: irradia model enable NAME"
-            )
-        if model and not model.is_unchanged:
-            raise IrradiaError(f"The files of {model.name} have moved or changed. Enable it again, or disable it.")
+        job, is_panoramic = self._job, self.capture.is_panoramic
+        choice = "network" if job.head == "checkpoint" and job.geometry == "auto" else job.geometry
+        model = registry.in_use("panoramas" if is_panoramic else "geometry", choice, " for panoramas" * is_panoramic)
+        if not model and job.head == "checkpoint":
+            raise IrradiaError("No network is in use with the built-in geometry, so there is no checkpoint's head.")
         return model
 
     @cached_property
@@ -153,7 +149,7 @@ class Geometry:
 
     def _straighten(self, after: Stage) -> Stage:
         photos, holdout = self.capture.photos, self._job.holdout
-        longest = min(self._job.max_size, 2 * max(max(photo.size) for photo in photos))
+        longest = min(self._job.longest, 2 * max(max(photo.size) for photo in photos))
         stage = Stage(after, "views", longest)
         self._progress.ensure(
             stage, lambda report: views.prepare(photos, self.cameras.model, longest, stage.folder, report)

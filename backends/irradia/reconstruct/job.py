@@ -10,30 +10,31 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import IrradiaError
-from ..formats import ending_of
+from ..formats import ENDINGS, ending_of
 from ..worker.calls import call
 
 CHOICES = {"quality": ["draft", "standard", "high"], "geometry": ["auto", "builtin", "network"]}
-CHOICES |= {"head": ["irradia", "checkpoint"], "mode": ["auto", "photos", "panoramas"]}
+CHOICES |= {"head": ["irradia", "checkpoint"], "mode": ["auto", "photos", "panoramas", "person"]}
+CHOICES |= {"format": ["ply", "spz"]}
 LIMITS = {"budget": (100, 20_000_000), "max_size": (64, 4096), "holdout": (2, 10**6), "steps": (0, 10**6)}
-DEFAULT_SIZE, CAMERA_HEIGHT_M = 1600, 1.6
+DEFAULT_SIZE, PERSON_SIZE, CAMERA_HEIGHT_M = 1600, 2072, 1.6
 _PATHS = ("output", "colmap", "report", "work")
 
 
-def _metres(name: str, value: float | str) -> float:
+def _number(name: str, value: float | str, unit: str = "metres", least: float = 1e-3) -> float:
     with suppress(ValueError, TypeError):
-        if 1e-3 <= float(value) <= 1e4:
+        if least <= float(value) <= 1e4:
             return float(value)
-    raise IrradiaError(f"The {name} must be a number of metres, from 0.001 to 10,000.")
+    raise IrradiaError(f"The {name} must be a number of {unit}, from {least:,} to 10,000.")
 
 
 @dataclass
 class Job:
     inputs: Sequence[Path]  # photos, videos, folders of them, a COLMAP model or a transforms.json
-    output: Path
+    output: Path  # a splat file; or for a person, a folder
     quality: str = "standard"
     budget: int | None = None  # splats; by default it follows the number and size of the photos
-    max_size: int = DEFAULT_SIZE  # the longer side at which photos are used
+    max_size: int | None = None  # the longer side at which photos are used, or the part of a frame that a person fills
     frames: tuple[int, int] | None = None  # the first and last of each video, from 1
     steps: int | None = None  # of refinement in all, in place of the quality's
     holdout: int | None = None
@@ -47,6 +48,9 @@ class Job:
     camera_height: float | None = None  # of panoramas over the floor, in metres. By default a network's scale stays
     known_length: tuple[str, str, float] | None = None  # two photos' names, and the metres between their cameras
     points: bool = False  # a coloured point cloud, in place of splats
+    offsets: dict[str, float] | None = None  # of a person's videos, by name: the seconds that each started late
+    fps: float | None = None  # of a person's folders of pictures
+    format: str = "ply"  # of a person's frames
 
     def __post_init__(self) -> None:
         given = [self.inputs] if isinstance(self.inputs, str | os.PathLike) else self.inputs
@@ -61,11 +65,33 @@ class Job:
             if getattr(self, name) not in choices:
                 raise IrradiaError(f"The {name} must be one of {', '.join(choices)}.")
         if self.camera_height is not None:
-            self.camera_height = _metres("camera height", self.camera_height)
+            self.camera_height = _number("camera height", self.camera_height)
         if self.known_length:
             one, other, length = self.known_length
-            self.known_length = str(one), str(other), _metres("known length", length)
-        ending_of(self.output)
+            self.known_length = str(one), str(other), _number("known length", length)
+        self.fps = None if self.fps is None else _number("frame rate", self.fps, "frames a second")
+        offsets = sorted(dict(self.offsets or ()).items())
+        self.offsets = {name: _number("offset", value, "seconds", -10_000) for name, value in offsets}
+        self._check_mode()
+
+    def _check_mode(self) -> None:
+        is_file = self.output.name.lower().endswith(ENDINGS)
+        if self.is_sequence and is_file and not self.output.is_dir():
+            raise IrradiaError(f"A person gets a file for each frame, so the output is a folder, not {self.output.name}.")
+        if self.is_sequence and (self.steps or self.camera_height):
+            raise IrradiaError("Steps of refinement and a camera's height do not apply to a person.")
+        if not self.is_sequence and (self.offsets or self.fps or self.format != "ply" or not self.output.suffix):
+            raise IrradiaError("Offsets, a frame rate, a format and a folder as output are for the person mode.")
+        if not self.is_sequence:
+            ending_of(self.output)
+
+    @property
+    def is_sequence(self) -> bool:
+        return self.mode == "person"
+
+    @property
+    def longest(self) -> int:
+        return self.max_size or (PERSON_SIZE if self.is_sequence else DEFAULT_SIZE)
 
     @property
     def refines(self) -> bool:
@@ -89,4 +115,5 @@ def reconstruct(job: Job, *arguments: Any, **options: Any) -> Result:
 
     `listen` hears "progress" (share, text), "note" and "warning" (text), and "preview" (a PLY file, world_from_model).
     """
-    return Result(**call("reconstruct.pipeline", vars(job), *arguments, **options))
+    module = "reconstruct.person.sequence" if job.is_sequence else "reconstruct.pipeline"
+    return Result(**call(module, vars(job), *arguments, **options))

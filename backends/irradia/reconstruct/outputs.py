@@ -11,12 +11,9 @@ from typing import Any
 
 import pycolmap
 
-from .. import formats
 from ..errors import IrradiaError
 from ..files import replacing, write_atomically
 from ..scene.data import Array
-from ..splats.data import Splats
-from ..splats.transform import transform
 from .inputs import PHOTO_ENDINGS, VIDEO_ENDINGS, Inputs, text
 from .job import Job
 from .photos import Photo
@@ -31,7 +28,7 @@ def check(job: Job, given: Inputs) -> None:
     for target in targets:
         if target.resolve() in sources or target.suffix.lower() in PHOTO_ENDINGS + VIDEO_ENDINGS:
             raise IrradiaError(f"Writing {text(target)} could replace an input. Choose another name.")
-        if target.exists() and target.is_dir() != (target == job.colmap):
+        if target.exists() and target.is_dir() != (target in (job.colmap, job.is_sequence and job.output)):
             raise IrradiaError(f"{text(target)} is {'a folder' if target.is_dir() else 'not a folder'}.")
         folder = target if target.is_dir() else next(up for up in target.parents if up.exists())
         try:
@@ -40,17 +37,14 @@ def check(job: Job, given: Inputs) -> None:
             raise IrradiaError(f"{text(target)} cannot be written: {error.strerror}.") from error
 
 
-def write(
+def write_extras(
     job: Job,
-    splats: Splats,
     model: pycolmap.Reconstruction,
     matrix: Array,
     frames: Sequence[Photo],
     report: dict[str, Any],
 ) -> None:
-    """Both move by the `matrix`. A video's `frames` go with the COLMAP model, which would be of no use without them."""
-    transform(splats, matrix)
-    formats.write(job.output, splats)
+    """The COLMAP model moves by the `matrix`. A video's `frames` go with it, as it would be of no use without them."""
     if job.colmap:
         with tempfile.TemporaryDirectory() as folder:
             (model := pycolmap.Reconstruction(model)).transform(pycolmap.Sim3d(matrix[:3]))

@@ -16,6 +16,7 @@ from ..gi.arrays import DEVICE_NAME
 from ..gi.model import save_tensors
 from ..raster.projection import Gaussians
 from ..splats.data import Splats
+from ..splats.transform import transform
 from . import calibration, checkpoint_head, inputs, outputs, store
 from .feed_forward import Candidates
 from .geometry import Geometry
@@ -121,7 +122,9 @@ class Pipeline:
             splats = formats.read(self._refine(self._make(stage, budget), steps))[0]
             report = self._report(splats, budget, steps)
             frames = [photo for photo in geometry.capture.photos if folder in Path(photo.path).parents]
-            outputs.write(job, splats, geometry.cameras.model, geometry.placing.model_from_stages, frames, report)
+            transform(splats, geometry.placing.model_from_stages)
+            formats.write(job.output, splats)
+            outputs.write_extras(job, geometry.cameras.model, geometry.placing.model_from_stages, frames, report)
             if not job.work:
                 store.tidy(root)
         shown = [

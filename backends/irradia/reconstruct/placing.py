@@ -25,14 +25,19 @@ class Placing:
     report: dict[str, Any] = field(default_factory=dict)
 
 
-def _by_known_length(job: Job, views: Views) -> float:
+def by_known_length(job: Job, eyes: dict[str, Array], least: float) -> float:
+    """Metres in a unit, from where the cameras stand, by name."""
     assert job.known_length
-    eyes, (*names, metres) = {view.name: view.pinhole.position for view in views.views}, job.known_length
+    *names, metres = job.known_length
     if missing := [name for name in names if name not in eyes]:
         raise IrradiaError(f"The known length names {missing[0]}, which is not among the placed photos.")
-    if (length := np.linalg.norm(eyes[str(names[0])] - eyes[str(names[1])])) < 1e-3 * views.distance:
+    if (length := np.linalg.norm(eyes[str(names[0])] - eyes[str(names[1])])) < least:
         raise IrradiaError("The known length needs two photos that were taken apart.")
     return float(metres / length)
+
+
+def _by_known_length(job: Job, views: Views) -> float:
+    return by_known_length(job, {view.name: view.pinhole.position for view in views.views}, 1e-3 * views.distance)
 
 
 def of_photos(job: Job, views: Views, upright: Array, is_given: bool) -> Placing:

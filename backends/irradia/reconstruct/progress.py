@@ -28,8 +28,8 @@ def _duration(seconds: float) -> str:
 
 
 class Progress:
-    def __init__(self, tell: Callable[[str, Any], None]) -> None:
-        self.tell, self.seconds = tell, dict.fromkeys(_STAGES, 0.0)
+    def __init__(self, tell: Callable[[str, Any], None], stages: dict[str, tuple[str, int]] = _STAGES) -> None:
+        self.tell, self._stages, self.seconds = tell, stages, dict.fromkeys(stages, 0.0)
 
     def skip(self, **stages: bool) -> None:
         self.seconds = {name: spent for name, spent in self.seconds.items() if not stages.get(name)}
@@ -42,14 +42,14 @@ class Progress:
 
     @contextmanager
     def stage(self, name: str) -> Iterator[Report]:
-        index, efforts = list(self.seconds).index(name), [_STAGES[each][1] for each in self.seconds]
+        index, efforts = list(self.seconds).index(name), [self._stages[each][1] for each in self.seconds]
         started, told, first = time.monotonic(), -1e9, 0.0
 
         def report(done: float) -> None:
             nonlocal told, first
             first = first or done  # a resumed stage starts part of the way through
             if (now := time.monotonic()) - told > 0.2:
-                text, told = f"{index + 1}/{len(efforts)} {_STAGES[name][0]}", now
+                text, told = f"{index + 1}/{len(efforts)} {self._stages[name][0]}", now
                 if now - started > 2 and done - first > 0.01:
                     text += f", {_duration((now - started) * (1 - done) / (done - first))} left"
                 self.tell("progress", ((sum(efforts[:index]) + done * efforts[index]) / sum(efforts), text))

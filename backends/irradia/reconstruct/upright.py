@@ -10,7 +10,7 @@ from .planes import ground
 SUBJECT_DISTANCE_M = 2.0  # photos hold no scale, so this one is as good as any
 
 
-def _held_level(rotations: Array) -> Array:
+def held_level(rotations: Array) -> Array:
     """People pitch a camera freely but hardly roll it, so up is square to all of the cameras' X axes."""
     across, up = rotations[:, 0], -rotations[:, 1].mean(axis=0)
     weights, found = np.ones(len(across)), up
@@ -26,7 +26,7 @@ def standing(rotations: Array, positions: Array, points: Array, distance: float)
 
     `rotations` [N, 3, 3] are upright cameras' from the world, and `distance` is typical of them and the points.
     """
-    up = _held_level(rotations)
+    up = held_level(rotations)
     floor = ground(points, positions.mean(axis=0), up, 0.008 * distance, least=0.2, most_tilt=30)
     up, level = floor or (up, float(np.percentile(points @ up, 2)))
     right = next(x for axis in rotations[0] if np.linalg.norm(x := axis - up * (axis @ up)) > 0.5)

@@ -1,9 +1,11 @@
-"""Picks sharp frames from a video, evenly spread over the camera's motion."""
+"""Decodes videos, and picks sharp frames that are evenly spread over the camera's motion."""
 
 from __future__ import annotations
 
 import errno
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -27,39 +29,56 @@ _PQ, _HLG = 16, 18  # transfer functions, as ITU-T H.273 numbers them
 _FROM_REC_2020 = np.array([[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]])
 
 
+@contextmanager
+def opened(path: Path) -> Iterator[tuple[av.container.InputContainer, av.VideoStream]]:
+    # From a file object and with no protocols, so that a playlist in disguise can open nothing else.
+    with path.open("rb") as file, av.open(file, "r", options={"protocol_whitelist": "none"}) as container:
+        if not container.streams.video:
+            raise IrradiaError("it holds no pictures")
+        (stream := container.streams.video[0]).codec_context.thread_type = "AUTO"
+        yield container, stream
+
+
+@contextmanager
+def as_damage() -> Iterator[None]:
+    try:
+        yield
+    except (av.FFmpegError, OSError) as error:
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EACCES):
+            raise
+        raise IrradiaError("it is damaged, or is not a video") from error
+
+
+def check_length(container: av.container.InputContainer, advice: str = "") -> None:
+    if (container.duration or 0) > MAX_MINUTES * 60 * av.time_base:
+        raise IrradiaError(f"it is longer than {MAX_MINUTES} minutes{advice}")
+
+
+def frames(container: av.container.InputContainer, stream: Any, tell: Callable[[int], None] | None = None) -> Iterator[Any]:
+    """Damaged ones are skipped. `tell` hears the place in the file."""
+    for packet in container.demux(stream):
+        if tell and packet.pos:
+            tell(packet.pos)
+        with suppress(av.InvalidDataError):
+            yield from packet.decode()
+
+
 def _decoded(
     path: Path, span: tuple[int, int] | None, report: Callable[[float], None]
 ) -> Iterator[tuple[int, av.VideoFrame]]:
-    """Frames count from 1. Damaged ones are skipped."""
-    # From a file object and with no protocols, so that a playlist in disguise can open nothing else.
-    with (
-        path.open("rb") as file,
-        av.open(file, "r", options={"protocol_whitelist": "none"}) as container,
-    ):
-        if not container.streams.video:
-            raise IrradiaError("it holds no pictures")
-        stream, number, length = container.streams.video[0], 0, path.stat().st_size
-        if not span and (container.duration or 0) > MAX_MINUTES * 60 * av.time_base:
-            raise IrradiaError(f"it is longer than {MAX_MINUTES} minutes, so choose a range of its frames")
-        stream.codec_context.thread_type = "AUTO"
-        for packet in container.demux(stream):
-            report(file.tell() / length)
-            try:
-                frames = packet.decode()
-            except av.InvalidDataError:
-                continue
-            for frame in frames:
-                number += 1
-                if span and number > span[1]:
-                    return
-                if isinstance(frame, av.VideoFrame) and not (span and number < span[0]):
-                    yield number, frame
+    """Frames count from 1."""
+    with opened(path) as (container, stream):
+        if not span:
+            check_length(container, ", so choose a range of its frames")
+        length, (first, last) = path.stat().st_size, span or (1, None)
+        numbered = enumerate(frames(container, stream, lambda place: report(place / length)), 1)
+        yield from islice(numbered, max(first - 1, 0), last and max(last, 0))
 
 
-def _survey(frames: Iterator[tuple[int, av.VideoFrame]]) -> Array:
+def _survey(numbered: Iterator[tuple[int, av.VideoFrame]]) -> Array:
     """[3, N]: each frame's number, its sharpness, and how far it has moved from the one before."""
     rows, before, shrinker = [], None, av.video.reformatter.VideoReformatter()
-    for number, frame in frames:
+    for number, frame in numbered:
         width, height = (-(-side // _SHRINK) * _SHRINK for side in fitted((frame.width, frame.height), _SURVEY_SIDE))
         grey = shrinker.reformat(frame, width, height, "gray", interpolation="AREA").to_ndarray().astype(np.float32)
         small = cv2.resize(grey, None, fx=1 / _SHRINK, fy=1 / _SHRINK, interpolation=cv2.INTER_AREA)
@@ -95,18 +114,16 @@ def _from_high_range(signal: Array, transfer: int) -> Array:
     return srgb.from_linear(np.tanh(np.maximum(light @ _FROM_REC_2020.T.astype(np.float32), 0)))
 
 
-def _picture(frame: av.VideoFrame, pixel_aspect: float) -> Image.Image:
-    size: dict[str, Any] = {
-        "width": round(frame.width * pixel_aspect),
-        "height": frame.height,
-        "interpolation": "BICUBIC",
-    }
+def picture(frame: av.VideoFrame, pixel_aspect: float, longest: int | None = None) -> Array:
+    """sRGB [H, W, 3] uint8, as a player shows it."""
+    width, height = fitted((round(frame.width * pixel_aspect), frame.height), longest or 10**9)
+    size: dict[str, Any] = {"width": width, "height": height, "interpolation": "BICUBIC"}
     if frame.color_trc in (_PQ, _HLG):
         signal = frame.to_ndarray(format="rgb48le", **size).astype(np.float32) / 65535
         pixels = (_from_high_range(signal, frame.color_trc) * 255).round().astype(np.uint8)
     else:
         pixels = frame.to_ndarray(format="rgb24", **size)
-    return Image.fromarray(np.rot90(pixels, round(frame.rotation / 90)))
+    return np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90)))
 
 
 def extract(
@@ -122,21 +139,17 @@ def extract(
     With `describe`, a long video gives twice as many, of which the most diverse are kept.
     """
     photos = []
-    try:
+    with as_damage():
         numbers, sharpness, motion = _survey(_decoded(path, span, lambda done: report(done / 2)))
         if not len(numbers):
             raise IrradiaError("it has no frames in that range" if span else "it has no frames")
         picked = {int(numbers[index]) for index in pick(sharpness, motion, MOST * (2 if describe else 1))}
-        with path.open("rb") as file, av.open(file) as container:
-            pixel_aspect = float(container.streams.video[0].sample_aspect_ratio or 1)
+        with opened(path) as (_, stream):
+            pixel_aspect = float(stream.sample_aspect_ratio or 1)
         folder.mkdir(parents=True, exist_ok=True)
         for number, frame in _decoded(path, (min(picked), max(picked)), lambda done: report(0.5 + done / 2)):
             if number in picked:
-                picture, target = _picture(frame, pixel_aspect), folder / f"{number:06}.jpg"
-                picture.save(target, quality=95, subsampling=0)
-                photos.append(Photo(f"{name}_{target.name}", str(target), picture.size, lens=name))
-    except (av.FFmpegError, OSError) as error:
-        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EACCES):
-            raise
-        raise IrradiaError("it is damaged, or is not a video") from error
+                image, target = Image.fromarray(picture(frame, pixel_aspect)), folder / f"{number:06}.jpg"
+                image.save(target, quality=95, subsampling=0)
+                photos.append(Photo(f"{name}_{target.name}", str(target), image.size, lens=name))
     return [photos[index] for index in keyframes(describe(photos), MOST)] if describe and len(photos) > MOST else photos

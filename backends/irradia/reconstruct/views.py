@@ -24,7 +24,7 @@ from .photos import Photo, fitted, load
 from .pinhole import Pinhole, pixel_centres
 from .sphere import Lens, Sphere
 
-_THUMBNAIL = 1024
+THUMBNAIL = 1024
 _WARP_STEP = 8  # pixels between the places where a lens's distortion is worked out
 
 
@@ -196,7 +196,7 @@ def prepare(
                 View(photo.name, pinhole, path, seen[pinhole.project(points[seen])[1] > 0] if sphere else seen, sphere)
             )
         if not sphere:
-            Image.fromarray(pixels[..., :3]).resize(fitted(pinhole.size, _THUMBNAIL)).save(own[0].thumbnail, quality=85)
+            Image.fromarray(pixels[..., :3]).resize(fitted(pinhole.size, THUMBNAIL)).save(own[0].thumbnail, quality=85)
         return own
 
     views = []

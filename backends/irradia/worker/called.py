@@ -16,6 +16,10 @@ from ..messages import say
 from . import llvm
 
 
+def is_online() -> bool:
+    return "--offline" not in sys.argv
+
+
 def _end_with_parent(pipe: int) -> None:
     os.read(pipe, 1)
     os._exit(1)
@@ -31,7 +35,7 @@ def main() -> None:
     os.dup2(1, 2)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:
-        llvm.ensure("--offline" not in sys.argv, lambda text: tell("progress", (0.0, text)))
+        llvm.ensure(is_online(), lambda text: tell("progress", (0.0, text)))
         module, request = json.loads(file.read_bytes())
         tell("result", import_module(f"irradia.{module}").serve(request, tell))
     except Exception as error:

@@ -24,9 +24,11 @@ class Architecture:
     gaussian_degree: int | None = None  # of the Gaussian head's harmonics, if there is such a head
     takes_mask: bool = False  # whether that head is AdaptiveSplat's
     reference_depth: int = 0  # of the layers that choose the reference view. With any, it is Argus
+    side_width: int = 0  # of the first stage of a side branch. With any, it is HiReFF
 
 
 VGGT = Architecture()
 ANYSPLAT = Architecture(side=448, has_point_head=False, gaussian_degree=4)
 ADAPTIVESPLAT = Architecture(side=448, has_point_head=False, gaussian_degree=4, takes_mask=True)
+HIREFF = Architecture(has_point_head=False, side_width=32)
 ARGUS = Architecture(side=560, reference_depth=2)

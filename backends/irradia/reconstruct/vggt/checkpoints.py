@@ -14,9 +14,10 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
 from ...errors import IrradiaError
-from .architecture import ADAPTIVESPLAT, ANYSPLAT, ARGUS, VGGT, Architecture
+from .architecture import ADAPTIVESPLAT, ANYSPLAT, ARGUS, HIREFF, VGGT, Architecture
 from .argus import Argus
 from .dinov2 import Dinov2
+from .hireff import Hireff
 from .network import Network
 
 _UNUSED = ("track_head.", "distill_")  # VGGT's tracker, and AnySplat's frozen teacher
@@ -41,8 +42,8 @@ def _tensors(file: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
             with safe_open(file, "pt") as opened:
                 return {name: opened.get_tensor(name) for name in opened.keys()}, opened.metadata() or {}  # noqa: SIM118
         stored = torch.load(file, "cpu", weights_only=True)
-        stored = stored.get("state_dict", stored.get("model", stored))
-        return {name: value for name, value in stored.items() if isinstance(value, Tensor)}, {}
+        stored = next((stored[key] for key in ("state_dict", "model_state", "model") if key in stored), stored)
+        return {name.removeprefix("module."): value for name, value in stored.items() if isinstance(value, Tensor)}, {}
     except pickle.UnpicklingError as error:
         raise IrradiaError(
             f"{file.name} is damaged or holds Python objects, and Irradia runs no pickled code. "
@@ -101,11 +102,13 @@ def load(files: Sequence[Path]) -> Network | Dinov2:
         shape = Architecture(**sizes | {name: tuple(sizes[name]) for name in ("taps", "channels")})
     elif "aggregator.covisibility_token" in state:  # its point heads serve only in training, and may be left out
         shape = replace(ARGUS, has_point_head=any("point_head." in name for name in state))
+    elif "mask_head.norm.weight" in state:
+        shape = HIREFF
     elif "gaussian_param_head.mask_merge.weight" in state:
         shape = ADAPTIVESPLAT
     else:
         shape = ANYSPLAT if "gaussian_param_head.norm.weight" in state else VGGT
     with torch.device("meta"):
-        network = (Argus if shape.reference_depth else Network)(shape)
+        network = (Argus if shape.reference_depth else Hireff if shape.side_width else Network)(shape)
     _filled(network, state, files[-1])
     return network

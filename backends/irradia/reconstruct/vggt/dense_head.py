@@ -11,11 +11,11 @@ from torch.nn.functional import interpolate
 from .architecture import PATCH, Architecture
 
 
-def _convolution(inputs: int, outputs: int, side: int = 3, stride: int = 1, bias: bool = True) -> nn.Conv2d:
+def convolution(inputs: int, outputs: int, side: int = 3, stride: int = 1, bias: bool = True) -> nn.Conv2d:
     return nn.Conv2d(inputs, outputs, side, stride, side // 2, bias=bias)
 
 
-def _stretched(planes: Tensor, shape: tuple[int, ...]) -> Tensor:
+def stretched(planes: Tensor, shape: tuple[int, ...]) -> Tensor:
     return interpolate(planes, shape, mode="bilinear", align_corners=True)
 
 
@@ -32,7 +32,7 @@ def _with_places(planes: Tensor, picture: tuple[int, ...]) -> Tensor:
 class _Residual(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.conv1, self.conv2 = _convolution(width, width), _convolution(width, width)
+        self.conv1, self.conv2 = convolution(width, width), convolution(width, width)
 
     def forward(self, planes: Tensor) -> Tensor:
         planes = planes.relu()  # the published weights were trained with the skip rectified too
@@ -43,12 +43,12 @@ class _Fusion(nn.Module):
     def __init__(self, width: int, takes_skip: bool) -> None:
         super().__init__()
         self.resConfUnit1, self.resConfUnit2 = _Residual(width) if takes_skip else None, _Residual(width)
-        self.out_conv = _convolution(width, width, 1)
+        self.out_conv = convolution(width, width, 1)
 
     def forward(self, coarser: Tensor | None, planes: Tensor, shape: tuple[int, ...]) -> Tensor:
         planes = coarser + self.resConfUnit1(planes) if self.resConfUnit1 else planes
         # A 1 x 1 convolution commutes with stretching, and costs a quarter before it.
-        return _stretched(self.out_conv(self.resConfUnit2(planes)), shape)
+        return stretched(self.out_conv(self.resConfUnit2(planes)), shape)
 
 
 class DenseHead(nn.Module):
@@ -56,19 +56,19 @@ class DenseHead(nn.Module):
         super().__init__()
         (first, second, _, last), width, hidden = shape.channels, shape.features, hidden or min(shape.features // 2, 32)
         self.norm = nn.LayerNorm(2 * shape.width)
-        self.projects = nn.ModuleList(_convolution(2 * shape.width, count, 1) for count in shape.channels)
+        self.projects = nn.ModuleList(convolution(2 * shape.width, count, 1) for count in shape.channels)
         larger = nn.ConvTranspose2d(first, first, 4, 4), nn.ConvTranspose2d(second, second, 2, 2)
-        self.resize_layers = nn.ModuleList([*larger, nn.Identity(), _convolution(last, last, stride=2)])
-        self.scratch = nn.ModuleDict({"output_conv1": _convolution(width, width // 2)})
+        self.resize_layers = nn.ModuleList([*larger, nn.Identity(), convolution(last, last, stride=2)])
+        self.scratch = nn.ModuleDict({"output_conv1": convolution(width, width // 2)})
         self.scratch["output_conv2"] = nn.Sequential(
-            _convolution(width // 2, hidden), nn.ReLU(), _convolution(hidden, outputs, 1)
+            convolution(width // 2, hidden), nn.ReLU(), convolution(hidden, outputs, 1)
         )
         for level, count in enumerate(shape.channels, 1):
-            self.scratch[f"layer{level}_rn"] = _convolution(count, width, bias=False)
+            self.scratch[f"layer{level}_rn"] = convolution(count, width, bias=False)
             self.scratch[f"refinenet{level}"] = _Fusion(width, takes_skip=level < 4)
 
-    def features(self, tapped: list[Tensor], picture: tuple[int, ...]) -> Tensor:
-        """[N, features / 2, H, W], from each tap's [N, tokens, 2C], for pictures of this height and width."""
+    def fused(self, tapped: list[Tensor], picture: tuple[int, ...]) -> Tensor:
+        """[N, features / 2, 8 a patch, 8 a patch], from each tap's [N, tokens, 2C], for pictures of this height and width."""
         rows, columns, levels = picture[0] // PATCH, picture[1] // PATCH, []
         for level, (tokens, project, resize) in enumerate(
             zip(tapped, self.projects, self.resize_layers, strict=True), 1
@@ -78,7 +78,10 @@ class DenseHead(nn.Module):
         shapes, fused = [(8 * rows, 8 * columns), *(each.shape[2:] for each in levels)], None
         for index in (3, 2, 1, 0):
             fused = self.scratch[f"refinenet{index + 1}"](fused, levels[index], shapes[index])
-        return _stretched(self.scratch["output_conv1"](fused), picture)
+        return self.scratch["output_conv1"](fused)
+
+    def features(self, tapped: list[Tensor], picture: tuple[int, ...]) -> Tensor:
+        return stretched(self.fused(tapped, picture), picture)
 
     def finish(self, features: Tensor) -> Tensor:
         return self.scratch["output_conv2"](_with_places(features, features.shape[2:]))
@@ -93,8 +96,8 @@ class GaussianHead(DenseHead):
 
     def __init__(self, shape: Architecture, degree: int) -> None:
         super().__init__(shape, 9 + 3 * (degree + 1) ** 2, width := shape.features // 2)
-        self.input_merger = nn.Sequential(_convolution(3, width, 7), nn.ReLU())
-        self.mask_merge = _convolution(width + 1, width) if shape.takes_mask else None
+        self.input_merger = nn.Sequential(convolution(3, width, 7), nn.ReLU())
+        self.mask_merge = convolution(width + 1, width) if shape.takes_mask else None
 
     def forward(self, tapped: list[Tensor], pictures: Tensor, masks: Tensor | None = None) -> Tensor:
         """Channels: opacity, scales, a quaternion with w last, each colour's harmonics, and a weight for merging."""

@@ -12,6 +12,11 @@ from .blocks import Block
 _MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # ImageNet's
 
 
+def standardised(pictures: Tensor) -> Tensor:
+    mean, deviation = (pictures.new_tensor(each)[:, None, None] for each in (_MEAN, _DEVIATION))
+    return (pictures - mean) / deviation
+
+
 class Dinov2(nn.Module):
     def __init__(self, width: int, depth: int, heads: int, registers: int, grid: int) -> None:
         super().__init__()
@@ -26,8 +31,7 @@ class Dinov2(nn.Module):
 
     def forward(self, pictures: Tensor) -> Tensor:
         """[N, patches, C], from sRGB [N, 3, H, W] from 0 to 1, with sides that are whole patches."""
-        mean, deviation = (pictures.new_tensor(each)[:, None, None] for each in (_MEAN, _DEVIATION))
-        patches = self.patch_embed["proj"]((pictures - mean) / deviation)
+        patches = self.patch_embed["proj"](standardised(pictures))
         places = self.pos_embed[:, 1:].mT.unflatten(2, (self._grid, self._grid))
         if places.shape[2:] != patches.shape[2:]:  # the models with registers were trained with antialiasing
             places = interpolate(places, patches.shape[2:], mode="bicubic", antialias=self._registers > 0)

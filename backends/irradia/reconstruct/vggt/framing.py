@@ -43,12 +43,23 @@ class Framing:
 
     def picture(self, photo: Photo) -> Tensor:
         """[3, H, W] uint8, on the CPU, over white."""
-        image, frame = load(photo, photo.size), np.full((*self.size[::-1], 3), 255, np.uint8)
+        image = load(photo, photo.size)
         if image.mode == "RGBa":
             pixels = np.asarray(image)
             image = Image.fromarray(pixels[..., :3] + (255 - pixels[..., 3:]))
-        frame[self.window(photo)] = image.resize(self._inner(photo), Image.Resampling.BICUBIC)
+        return self.framed(photo, image)
+
+    def framed(self, photo: Photo, image: Image.Image, fineness: int = 1) -> Tensor:
+        """From its RGB image, so many times as large as the frame."""
+        frame = np.full((self.size[1] * fineness, self.size[0] * fineness, 3), 255, np.uint8)
+        part = frame[*(slice(each.start * fineness, each.stop * fineness) for each in self.window(photo))]
+        part[:] = image.resize((part.shape[1], part.shape[0]), Image.Resampling.BICUBIC)
         return torch.from_numpy(frame).permute(2, 0, 1)
+
+    def pinhole(self, photo: Photo, own: Pinhole) -> Pinhole:
+        """Of the whole frame, from the photo's own."""
+        inner, (rows, columns) = own.resized(self._inner(photo)), self.window(photo)
+        return Pinhole(own.camera_from_world, inner.focal, inner.centre + (columns.start, rows.start), self.size)
 
     def camera(self, pose: Array) -> Pinhole:
         """Of the whole frame, from the camera head's nine numbers."""

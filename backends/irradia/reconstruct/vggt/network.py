@@ -23,9 +23,9 @@ class Reading:
     pictures: Tensor  # [S, 3, H, W]
     tapped: list[Tensor]  # each [S, tokens, 2C]
 
-    def batches(self) -> Iterator[tuple[slice, list[Tensor], Tensor]]:
-        for start in range(0, len(self.pictures), _AT_ONCE):
-            yield (part := slice(start, start + _AT_ONCE)), [each[part] for each in self.tapped], self.pictures[part]
+    def batches(self, count: int = _AT_ONCE) -> Iterator[tuple[slice, list[Tensor], Tensor]]:
+        for start in range(0, len(self.pictures), count):
+            yield (part := slice(start, start + count)), [each[part] for each in self.tapped], self.pictures[part]
 
 
 def half_precision(device: torch.device) -> torch.autocast:

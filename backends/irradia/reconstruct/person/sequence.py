@@ -1,0 +1,188 @@
+"""A whole take to a folder of frames. Each is written as it is finished, and depends on no other."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pycolmap
+import torch
+from PIL import Image
+
+from ... import formats
+from ...errors import IrradiaError
+from ...files import HEAD_WEIGHTS, replacing, write_atomically
+from ...gi.arrays import DEVICE, DEVICE_NAME
+from ...models import registry, stock
+from ...scene.data import Array, digest
+from ...splats import sequence
+from ...splats.data import Splats
+from ...splats.transform import transform
+from ...worker.called import is_online
+from .. import outputs, scores, store
+from ..head import Head
+from ..inputs import text
+from ..job import Job, Result
+from ..predicted import colmap_camera
+from ..progress import Progress, Report
+from ..store import Stage
+from ..views import THUMBNAIL
+from . import sources, splatting
+from .body import Body
+from .holding import Held
+from .predictor import Predictor
+from .take import Take
+
+BUDGET = 200_000
+# Each stage's label, and its rough share of the time.
+_STAGES = {"person": ("Following the person", 1), "cameras": ("Placing the cameras", 1), "frames": ("Making frames", 12)}
+# A voxel's side, and how far from the surface each round of stereo looks, in metres.
+EFFORTS = {
+    "draft": (0.0125, (0.06, 0.02)),
+    "standard": (0.01, (0.06, 0.03, 0.012)),
+    "high": (0.0075, (0.06, 0.04, 0.02, 0.01)),
+}
+
+
+class Sequencer:
+    def __init__(self, job: Job, tell: Callable[[str, Any], None] = lambda kind, value: None) -> None:
+        self.job, self._tell, self._sources = job, tell, sources.sort(job.inputs)
+        outputs.check(job, self._sources.inputs)
+        self._progress, self._ending = Progress(tell, _STAGES), f".{job.format}"
+        model = registry.in_use("person", job.geometry, " for a person")
+        models = stock.person_models(is_online(), lambda share, label: tell("progress", (0.0, label)))
+        self.predictor, self._head = model and Predictor(model, job.longest), Head.load(HEAD_WEIGHTS)
+        self.take = Take(job, self._sources, models, self.predictor, self._progress)
+        self._held_out = sorted(self.take.names)[:: job.holdout] if job.holdout else []
+        if self._held_out and (model or len(self.take.names) - len(self._held_out) < sources.FEWEST):
+            raise IrradiaError("Holding videos out needs the built-in geometry, and three more that remain.")
+        self._footage = digest([next(self.take.clips[0].pictures([0], 64))])
+        if sequence.manifest(job.output).get("footage", self._footage) != self._footage or (
+            not sequence.manifest(job.output) and sequence.frames(sequence.frame_file(job.output, 1, self._ending))
+        ):
+            raise IrradiaError(f"{text(job.output)} holds the frames of another take. Choose another folder.")
+
+    @torch.inference_mode()
+    def moment(self, time: float, frames: Sequence[Array]) -> tuple[Splats, dict[str, float]] | None:
+        """In the take's world, with its scores if videos are held out. None if nobody is there."""
+        if self.predictor:
+            found = self.predictor.splats(self.take.cameras, frames, self.job.budget)
+            return (found, {}) if len(found) else None
+        if not (seen := self.take.cuts(time, frames)):
+            return None
+        cuts = {name: cut for name, cut in zip(self.take.names, seen[1], strict=True) if cut}
+        unused, (step, reaches) = [cuts.pop(name) for name in self._held_out if name in cuts], EFFORTS[self.job.quality]
+        if len(cuts) < 2:
+            return None
+        field = Body(list(cuts.values()), seen[0], step).fit(reaches)
+        if not (made := splatting.gaussians(list(cuts.values()), field, self._head, self.job.budget or BUDGET)):
+            return None
+        truths = [torch.from_numpy(cut.picture * cut.mask[..., None]).to(DEVICE).permute(2, 0, 1) / 255 for cut in unused]
+        pairs = [(scores.shot(made, cut.pinhole, 3)[0].clamp(0, 1), truth) for cut, truth in zip(unused, truths, strict=True)]
+        return made.splats(), scores.compared(pairs) if pairs else {}
+
+    def _make(self, stage: Stage, report: Report) -> list[dict[str, Any]]:
+        """Each frame's record. One is done if its file is still the one that this stage wrote."""
+        job, take = self.job, self.take
+
+        def record(number: int) -> dict[str, Any] | None:
+            file, stamp = stage.folder / f"{number}.json", repr(store.stamp([self._file(number)]))
+            return own if file.exists() and (own := json.loads(file.read_bytes()))["stamp"] == stamp else None
+
+        left, held, made = np.array([each for each in take.numbers if not record(each)], int), None, None
+        for done, (number, frames) in enumerate(zip(left, take.frames(take.time_of(left)), strict=True), 1):
+            if not (held and held.matches(frames)):
+                held, made = Held(frames, take.boxes(time := take.time_of(number))), self.moment(time, frames)
+                if made:
+                    made = made[0].without_invalid(), made[1]
+                    transform(made[0], take.model_from_take)
+            if made:
+                splats = Splats.of_points(made[0].positions, made[0].colors) if job.points else made[0]
+                formats.write(self._file(number), splats)
+                self._tell("preview", (str(self._file(number)), take.world_from_model.tolist()))
+            else:
+                self._file(number).unlink(missing_ok=True)
+            own = {"splats": len(made[0])} | made[1] if made else {}
+            stamp = repr(store.stamp([self._file(number)]))
+            write_atomically(stage.folder / f"{number}.json", json.dumps(own | {"stamp": stamp}).encode())
+            report(1 - (len(left) - done) / len(take.numbers))
+        return [record(each) or {} for each in take.numbers]
+
+    def _file(self, number: int) -> Path:
+        return sequence.frame_file(self.job.output, number, self._ending)
+
+    def _announce(self, cameras: str) -> None:
+        job, take, earlier = self.job, self.take, sequence.manifest(self.job.output)
+        stale = set(sequence.frames(self._file(1))) - set(take.numbers.tolist())
+        if stale and earlier.get("cameras") != cameras:
+            self._tell("warning", f"{len(stale)} frames that are in the folder already were made with other cameras")
+        sequence.write_manifest(
+            job.output, take.clips[0].rate, self._ending, take.world_from_model.tolist(), footage=self._footage, cameras=cameras
+        )
+
+    def _report(self, records: list[dict[str, Any]]) -> dict[str, Any]:
+        take, made = self.take, [each for each in records if "splats" in each]
+        empty = [int(number) for number, each in zip(take.numbers, records, strict=True) if "splats" not in each]
+        if not made:
+            raise IrradiaError("Nobody is in view of two cameras at once in those frames.")
+        if empty:
+            self._tell("warning", f"{len(empty)} frames have nobody in view, and no file. The first is {empty[0]}")
+        report = {"mode": "person", "images": len(take.clips), "placed": len(take.clips), "unplaced": {}, "blurred": []}
+        report |= {"splats": round(np.mean([each["splats"] for each in made])), "budget": self.job.budget or BUDGET}
+        report |= {"frames": take.numbers[[0, -1]].tolist(), "empty": empty, "fps": take.clips[0].rate, "steps": 0}
+        report |= {"offsets": dict(zip(take.names, take.offsets.round(4).tolist(), strict=True))}
+        report |= {"aligned_by": dict(zip(take.names[1:], take.timing[1:], strict=True)), "cameras": take.origin}
+        report |= {"geometry": "network" if self.predictor else "builtin", "scale": take.scale}
+        report |= {"model": self.predictor.model.name, "licence": self.predictor.model.licence} if self.predictor else {}
+        if scored := [each for each in made if "psnr" in each]:
+            report |= {"held_out": self._held_out} | {key: np.mean([e[key] for e in scored]) for key in ("psnr", "ssim")}
+        return report | {"device": DEVICE_NAME, "seconds": self._progress.seconds}
+
+    def _model(self) -> pycolmap.Reconstruction:
+        """In the take's world. Its points are joints."""
+        model = pycolmap.Reconstruction()
+        for number, (name, camera) in enumerate(zip(self.take.names, self.take.cameras, strict=True), 1):
+            lens = pycolmap.Camera(camera.lens.todict()) if camera.lens else colmap_camera(number, camera.pinhole)
+            lens.camera_id, image = number, pycolmap.Image(name, np.zeros((0, 2)), number, number)
+            model.add_camera_with_trivial_rig(lens)
+            model.add_image_with_trivial_frame(image, pycolmap.Rigid3d(camera.pinhole.camera_from_world))
+        for point in self.take.points:
+            model.add_point3D(point, pycolmap.Track())
+        return model
+
+    def _shown(self, folder: Path) -> list[dict[str, Any]]:
+        take, shown = self.take, []
+        frames = next(take.frames(take.time_of(take.numbers[:1])))
+        for index, (name, camera, frame) in enumerate(zip(take.names, take.cameras, frames, strict=True)):
+            image = Image.fromarray(camera.straightened(frame, np.array([(0, 0), camera.pinhole.size])))
+            image.thumbnail((THUMBNAIL, THUMBNAIL))
+            with replacing(file := folder / f"{index}.jpg") as partial:
+                image.save(partial, quality=85)
+            shown.append({"name": name, "picture": str(file)} | camera.pinhole.moved(take.model_from_take).as_json())
+        return shown
+
+    def run(self) -> Result:
+        job, take, root = self.job, self.take, self.job.work or store.cache_folder()
+        given = self._sources.inputs
+        identity = "person", take.names, store.stamp([*given.videos, *given.photos])
+        with store.opened(root, identity, lambda: self._tell("progress", (0.0, "Waiting for another run"))) as folder:
+            placed = take.run(folder)
+            if self.predictor:
+                self._tell("note", f"Geometry by {self.predictor.model.name}. Licence: {self.predictor.model.licence}")
+            self._announce(digest([take.model_from_take], placed.key))
+            settings = job.quality, job.budget, job.longest, job.points, job.holdout, job.known_length, job.format
+            stage = Stage(placed, "frames", settings, store.stamp([HEAD_WEIGHTS]), str(job.output))
+            with self._progress.stage("frames") as tell_share:
+                records = self._make(stage, tell_share)
+            outputs.write_extras(job, self._model(), take.model_from_take, [], report := self._report(records))
+            shown = self._shown(stage.folder)
+            if not job.work:
+                store.tidy(root)
+        return Result(report, shown, take.world_from_model.tolist())
+
+
+def serve(request: dict[str, Any], tell: Callable[[str, Any], None]) -> dict[str, Any]:
+    return vars(Sequencer(Job(**request), tell).run())
