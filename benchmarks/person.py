@@ -1,7 +1,7 @@
 """python -m benchmarks.person FOLDER ... [--quality Q] [--solve]
 
 Each FOLDER is from `benchmarks.person_scenes`. Scores the splats from the cameras between the input ones, and from
-those themselves. The low-resolution row has the same geometry and budget, but its attributes come from pictures of 518
+those themselves. The low-resolution row has the same geometry, and a splat for each pixel of frames of 518
 pixels, as the backbone has them. With --solve the calibration is withheld.
 """
 
@@ -42,7 +42,12 @@ _BACKBONE = 518
 def _coarse(cut: Cut) -> Cut:
     factor = _BACKBONE / max(cut.whole.size)
     small = cv2.resize(cut.picture, None, fx=factor, fy=factor, interpolation=cv2.INTER_AREA)
-    return replace(cut, picture=cv2.resize(small, cut.pinhole.size))
+    mask = cv2.resize(cut.mask.astype(np.float32), small.shape[1::-1], interpolation=cv2.INTER_AREA) > 0.5
+    return replace(cut, picture=small, mask=mask)
+
+
+def _blurred(cut: Cut) -> Cut:
+    return replace(cut, picture=cv2.resize(_coarse(cut).picture, cut.pinhole.size))
 
 
 def _aligned(true: list[Pinhole], take: Take) -> list[Pinhole]:
@@ -78,6 +83,7 @@ def measure(folder: Path, quality: str, solve: bool, scratch: Path) -> None:
         made = {"Irradia": splatting.gaussians(cuts, field, head, BUDGET)}
         seconds.append(time.perf_counter() - started)
         made["low-resolution attributes"] = splatting.gaussians(list(map(_coarse, cuts)), field, head, BUDGET)
+        made["low-resolution colour alone"] = splatting.gaussians(list(map(_blurred, cuts)), field, head, BUDGET)
         made["no head"] = splatting.gaussians(cuts, field, gaussians_of, BUDGET)
         made["no stereo"] = splatting.gaussians(cuts, Body(cuts, seen[0], step).fit(()), head, BUDGET)
         for name, gaussians in made.items():

@@ -10,6 +10,13 @@ import torch
 from torch import Tensor
 
 
+def nearest_rows(mask: Tensor) -> Tensor:
+    """[H, W]: for each pixel, the nearest of the mask's, counted in reading order."""
+    holes = (~mask).cpu().numpy().astype(np.uint8)
+    found = cv2.distanceTransformWithLabels(holes, cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL)[1]
+    return torch.from_numpy(found).to(mask.device).long() - 1
+
+
 @dataclass
 class Cells:
     """In pixels, for the survivors in reading order."""
@@ -24,9 +31,7 @@ class Cells:
     @staticmethod
     def of(survives: Tensor, is_candidate: Tensor, color: Tensor) -> Cells:
         """From [H, W] masks with at least one survivor, and [3, H, W]."""
-        holes = (~survives).cpu().numpy().astype(np.uint8)
-        found = cv2.distanceTransformWithLabels(holes, cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL)[1]
-        labels, own = torch.from_numpy(found).to(color.device).long() - 1, survives.nonzero().flip(1)
+        labels, own = nearest_rows(survives), survives.nonzero().flip(1)
         members = is_candidate.flatten().nonzero()[:, 0]
         label, width = labels.flatten()[members], survives.shape[1]
         x, y = (members % width - own[:, 0][label]).float(), (members // width - own[:, 1][label]).float()

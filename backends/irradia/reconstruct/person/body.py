@@ -18,7 +18,8 @@ from ...scene.data import Array
 from ..photos import fitted
 from . import skeleton
 from .grids import Eye, Field, Planes, scattered, smoothed
-from .matte import Cut, grown
+from .filters import grown, insets
+from .matte import Cut
 from .sweep import Anchors, Sweep
 from .tracing import trace
 
@@ -28,11 +29,9 @@ _SIDE = 512  # of a silhouette
 
 class Silhouette:
     def __init__(self, cut: Cut) -> None:
-        inside, outside = (cv2.distanceTransform(each.view(np.uint8), cv2.DIST_L2, 3) for each in (cut.mask, ~cut.mask))
         size = fitted(cut.pinhole.size, _SIDE)
-        pixels = np.minimum(inside, 1e3) - outside - (cut.mask - np.float32(0.5))
         self.pinhole = cut.pinhole.resized(size)
-        self.angles = cv2.resize(pixels, size) / np.float32(cut.pinhole.focal[0])  # to the outline, positive inside
+        self.angles = cv2.resize(insets(cut.mask), size) / np.float32(cut.pinhole.focal[0])  # to the outline, positive inside
         self._planes, self._eye, self.whole = Planes(self.angles), Eye(self.pinhole), Eye(cut.whole)
 
     def inset(self, point: Vec3) -> Float:

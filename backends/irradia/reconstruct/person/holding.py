@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from ...scene.data import Array
-from .matte import shrunk
+from .filters import shrunk
 
 _SIDE = 128  # cells across the person, each of which averages the sensor's noise away
 _LEVELS = 7  # out of 255, by which a cell may differ

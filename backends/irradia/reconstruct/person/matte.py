@@ -17,7 +17,10 @@ from ...scene.data import Array
 from ..photos import fitted
 from ..pinhole import Pinhole
 from . import skeleton
+from .filters import grown, shrunk, soft
 from .keypoints import Sighting
+from .outline import exact
+from .plates import Behind
 from .rig import Camera
 from .sam import BOTTOM_RIGHT, INSIDE, TOP_LEFT, Sam
 
@@ -35,7 +38,7 @@ class Cut:
     box: Array  # [[left, top], [right, bottom]], in that one's pixels
     picture: Array  # [H, W, 3] uint8, perhaps smaller than the box
     mask: Array  # [H, W] bool
-    doubt: Array | None = None  # [h, w] bool, over the box: wherever the person might be
+    doubt: Array  # [h, w] bool, over the box: wherever the person might be
 
     @property
     def pinhole(self) -> Pinhole:
@@ -50,45 +53,6 @@ class Cut:
         return self.box[0] + corners * (self.box[1] - self.box[0]) / self.pinhole.size if is_whole else None
 
 
-def shrunk(planes: Array, size: tuple[int, int]) -> Array:
-    """By halves first, as OpenCV averages those many times faster than any other ratio."""
-    while planes.shape[1] >= 1.5 * size[0]:
-        planes = cv2.resize(planes, (max(planes.shape[1] // 2, size[0]), max(planes.shape[0] // 2, size[1])))
-    return cv2.resize(planes, size)
-
-
-def _soft(planes: Array, radius: float) -> Array:
-    return cv2.GaussianBlur(planes, (0, 0), radius)
-
-
-def grown(mask: Array, steps: int) -> Array:
-    """Or shrunk, by a negative number."""
-    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * abs(steps) + 1,) * 2)
-    return (cv2.dilate if steps > 0 else cv2.erode)(mask.view(np.uint8), disc) > 0
-
-
-def around(color: Array, mask: Array, radius: float) -> tuple[Array, Array]:
-    """The mean colour [H, W, 3] of the mask's pixels nearby, and their share."""
-    share = _soft(weight := mask.astype(np.float32), radius)
-    return _soft(color * weight[..., None], radius) / (share[..., None] + 1e-6), share
-
-
-def _dot(one: Array, other: Array) -> Array:
-    return np.einsum("ijk,ijk->ij", one, other)
-
-
-def _by_plate(color: Array, plate: Array, logits: Array) -> tuple[Array, Array]:
-    """Logits; and the plate [H, W, 3] at this picture's exposure, with NaN where it is unknown."""
-    is_known = plate[..., 3] == 255
-    behind, is_clear = plate[..., :3] * np.float32(1 / 255), (is_known & (logits < -2))[::4, ::4]
-    if is_clear.sum() > 50:
-        behind *= np.median((color[::4, ::4][is_clear] + 0.01) / (behind[::4, ::4][is_clear] + 0.01), axis=0)
-    change = _soft(np.sqrt(_dot(color - behind, color - behind)), 0.8)
-    noise = 0.02 + 2 * np.median(change[::4, ::4][is_clear]) if is_clear.any() else 0.04
-    behind[~is_known] = np.nan
-    return (1.6 * np.log(change / (1.5 * noise) + 1e-3)).clip(-2.5, 2.5) * is_known, behind
-
-
 def _one_body(mask: Array, rough: Array) -> Array:
     """Without the islands that BlazePose does not know, and without small holes where it is sure."""
     count, labels = cv2.connectedComponents(mask.view(np.uint8))
@@ -96,27 +60,6 @@ def _one_body(mask: Array, rough: Array) -> Array:
     count, labels, stats, _ = cv2.connectedComponentsWithStats((~mask).view(np.uint8), connectivity=4)
     is_open = np.bincount(labels[rough < 1], minlength=count) > 0
     return mask | (~is_open & (stats[:, cv2.CC_STAT_AREA] < 0.002 * mask.sum()))[labels]
-
-
-def _by_color(picture: Array, color: Array, mask: Array, behind: Array | None) -> Array:
-    """At the picture's size. Along the outline, a pixel goes with the side whose colour it has."""
-    size, (front, near), (back, far) = (
-        picture.shape[1::-1],
-        around(color, grown(mask, -2), 3),
-        around(color, ~grown(mask, 2), 3),
-    )
-    if behind is not None:
-        back, far = np.where(np.isnan(behind), back, behind), np.where(np.isnan(behind[..., 0]), far, 1)
-    level = cv2.resize(_soft(mask.astype(np.float32), 1.3), size)
-    rows, columns = np.nonzero(abs(level - 0.5) < 0.46)
-    at = ((rows + 0.5) * mask.shape[0] / size[1]).astype(int), ((columns + 0.5) * mask.shape[1] / size[0]).astype(int)
-    step, own = front[at] - back[at], picture[rows, columns] * np.float32(1 / 255) - back[at]
-    contrast, votes = (step * step).sum(1), np.zeros_like(level)
-    share = ((own * step).sum(1) / (contrast + 1e-6)).clip(0, 1)
-    # What is like neither side, such as a rim of light, is not the background.
-    share = np.maximum(share, (((own * own).sum(1) / (contrast + 1e-3)) ** 0.5).clip(0, 1) * (far[at] == 1))
-    votes[rows, columns] = (share - 0.55) * contrast / (contrast + 0.015) * (np.minimum(near[at], far[at]) > 0.02)
-    return level + 1.1 * _soft(votes, 0.7 * max(size[0] / mask.shape[1], 1)) > 0.5
 
 
 class Cutter:
@@ -142,7 +85,11 @@ class Cutter:
             return None
         picture = shrunk(camera.straightened(frame, box), fitted((extent[0], extent[1]), self._longest))
         small = shrunk(picture, size := fitted(picture.shape[1::-1], _WORK))
-        rough, color = self._rough(camera, person, box, size), small * np.float32(1 / 255)
+        rough = self._rough(camera, person, box, size)
+        drawn = np.zeros_like(rough)  # the joints that all cameras agree on, of which this one may have missed some
+        for bone in ((joints[skeleton.BONES] - box[0]) / extent * size).clip(-1e4, 1e4).astype(int):
+            cv2.line(drawn, *bone, (1,), max(round(0.035 * person.radius * size[0] / extent[0]), 1))
+        rough = np.maximum(rough, 11 * soft(drawn, 2) - 9)
 
         head = [skeleton.crown(joints), joints[skeleton.EARS].mean(0)]
         inside = (np.vstack([joints[_PROMPTS], head, joints[skeleton.HIPS + skeleton.SHOULDERS].mean(0)]) - box[0]) / extent
@@ -154,12 +101,11 @@ class Cutter:
 
         logits, behind = fine.clip(-7, 7) + 0.5 * rough.clip(-4, 4), None
         if plate is not None:
-            (left, top), (right, bottom) = (box * np.divide(plate.shape[1::-1], whole.size)).round().astype(int)
-            votes, behind = _by_plate(color, shrunk(plate[top:bottom, left:right], size), logits)
-            logits += votes
-        if not (mask := _one_body(_soft(logits, 0.8) > 0, rough)).any():
+            behind = Behind(plate, box / whole.size, (picture.shape[1], picture.shape[0]), small, logits < -2)
+            logits += behind.votes()
+        if not (mask := _one_body(soft(logits, 0.8) > 0, rough)).any():
             return None
-        return Cut(whole, box, picture, _by_color(picture, color, mask, behind), grown(mask | (rough > -1), 6))
+        return Cut(whole, box, picture, exact(picture, small, mask, behind), grown(mask | (rough > -1), 6))
 
     @staticmethod
     def _rough(camera: Camera, person: Sighting, box: Array, size: tuple[int, int]) -> Array:

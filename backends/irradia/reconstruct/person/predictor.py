@@ -68,7 +68,7 @@ class Predictor:
 
     def splats(self, cameras: Sequence[Camera], frames: Sequence[Array], budget: int | None) -> Splats:
         """In the cameras' world. Without a budget, there is one for each pixel of the person."""
-        frames = [c.straightened(each, np.array([(0, 0), c.pinhole.size])) for c, each in zip(cameras, frames, strict=True)]
+        frames = [c.straightened(each) for c, each in zip(cameras, frames, strict=True)]
         framing, photos, small, large = self._framed(frames)
         found = self.network(small, large)
         pinholes = [framing.pinhole(photo, each.pinhole) for photo, each in zip(photos, cameras, strict=True)]

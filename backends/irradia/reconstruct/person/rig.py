@@ -35,9 +35,9 @@ class Camera:
         plane = ((pixels - self.pinhole.centre) / self.pinhole.focal).reshape(-1, 2)
         return self.lens.img_from_cam(np.column_stack([plane, np.ones(len(plane))])).reshape(pixels.shape)
 
-    def straightened(self, picture: Array, box: Array) -> Array:
+    def straightened(self, picture: Array, box: Array | None = None) -> Array:
         """The part [[left, top], [right, bottom]] of the pinhole's picture, from the clip's."""
-        (left, top), (right, bottom) = box
+        (left, top), (right, bottom) = box = np.array([(0, 0), self.pinhole.size]) if box is None else box
         if not self.lens:
             return picture[top:bottom, left:right]
         counts = -((box[0] - box[1]) // _WARP_STEP) + 2

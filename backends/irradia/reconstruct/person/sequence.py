@@ -157,7 +157,7 @@ class Sequencer:
         take, shown = self.take, []
         frames = next(take.frames(take.time_of(take.numbers[:1])))
         for index, (name, camera, frame) in enumerate(zip(take.names, take.cameras, frames, strict=True)):
-            image = Image.fromarray(camera.straightened(frame, np.array([(0, 0), camera.pinhole.size])))
+            image = Image.fromarray(camera.straightened(frame))
             image.thumbnail((THUMBNAIL, THUMBNAIL))
             with replacing(file := folder / f"{index}.jpg") as partial:
                 image.save(partial, quality=85)

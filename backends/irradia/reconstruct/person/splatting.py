@@ -19,13 +19,15 @@ from ...gi.arrays import DEVICE
 from ...raster.projection import Gaussians
 from ...splats.harmonics import C0
 from ..adaptivesplat import cut_off, dither, texture_energy
+from ..cells import nearest_rows
 from ..filling import blur
 from ..head import Evidence
 from ..overlap import Surface, candidates
 from ..photos import fitted
 from ..views import resize
 from .grids import Field
-from .matte import Cut, around, grown, shrunk
+from .filters import around, grown, shrunk
+from .matte import Cut
 from .tracing import trace
 
 _SIDE = 448  # of the depth maps
@@ -49,7 +51,7 @@ class _Sight:
     def of(cut: Cut, field: Field) -> _Sight:
         pinhole = cut.pinhole.resized(size := fitted(cut.pinhole.size, _SIDE))
         is_asked = shrunk(np.uint8(255) * cut.mask, size) > 0
-        color = around(shrunk(cut.picture, size) * np.float32(1 / 255), grown(is_asked, -1), 2)[0]
+        color = around(shrunk(cut.picture, size), grown(is_asked, -1) + 1e-2, 3)[..., :3]
         is_hit = torch.from_numpy(grown(is_asked, 1)).to(DEVICE)
         hits = trace(field, pinhole, is_hit.nonzero().flip(1) + 0.5)
         is_hit[is_hit.clone()] = is_near = hits.values > -_MISS_M
@@ -79,12 +81,8 @@ class _Sight:
         rise = (self.normals * (self.points - new(pinhole.position))).sum(1) / depth
         slopes = (normal[:, :2] / rise.clamp(max=-1 / _STEEPEST)[:, None]).T
         rows = torch.stack([1 / depth, *slopes, (merits[index] > merits.amax(0) - _LEAD).float(), *shift.T])
-        planes = rows.new_zeros(len(rows), *self.is_hit.shape)
-        planes[:, self.is_hit] = rows
-        planes[0][~self.is_hit] = 0.8 * rows[0].min()
-        share = self.is_hit.float()
-        is_candidate = (blur(planes[3], 1) > 0.4 * blur(share, 1)) * share
-        red, green, blue = blur(planes[4:], 5) / (blur(share, 5) + 1e-6)
+        planes, share = rows[:, nearest_rows(self.is_hit)], self.is_hit.float()
+        is_candidate, (red, green, blue) = (blur(planes[3], 1) > 0.4) * share, blur(planes[4:], 5)
         none = torch.zeros_like(share)
         return Surface(planes[0], planes[1], planes[2], share, is_candidate, none + 2, none, none, red, green, blue)
 
@@ -132,4 +130,6 @@ def gaussians(cuts: Sequence[Cut], field: Field, head: Callable[[Evidence], Gaus
         views.append((cut.pinhole, picture, surface, ranks.where(candidates(surface, picture), torch.inf)))
     limit = cut_off((ranks for *_, ranks in views), budget - len(parts[0].positions))
     parts += [head(Evidence.of(*view, ranks < limit)) for *view, ranks in views if (ranks < limit).any()]
-    return Gaussians.joined(parts)
+    whole = Gaussians.joined(parts)
+    is_near = field.at(whole.positions.detach()) > -1.5 * _MISS_M  # the head may push a splat off a limb's edge
+    return Gaussians(*(each[is_near] for each in vars(whole).values()))

@@ -22,7 +22,8 @@ from ...scene.data import Array
 from ..pinhole import Pinhole
 from ..views import pixel_grid
 from .grids import Eye, Field, Planes
-from .matte import Cut, grown, shrunk
+from .filters import grown, shrunk
+from .matte import Cut
 from .tracing import trace
 
 _CELL_M, _TAPS, _LAYERS = 0.011, 3, 21

@@ -163,7 +163,7 @@ class Take:
                 person = found and found[1][index]
                 cut = cutter.cut(camera, frame, person) if person else None
                 own.append(cut.outline() if cut else None)
-                layers += [plates.layer(camera, frame, cut)] if cut else []
+                layers += [plates.layer(camera.straightened(frame), cut.box, cut.doubt)] if cut else []
                 report((index + len(own) / len(times)) / len(self.clips))
             hulls.append(own)
             with replacing(folder / f"plate-{index}.npy") as partial:
