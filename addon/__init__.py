@@ -13,9 +13,11 @@ from .engine.engine import IrradiaEngine
 from .export import differences
 from .lookdev import job, overlay
 from .reconstruct import run
+from .splats import playback
 from .splats.objects import upgrade
 from .ui import CLASSES, models, splat_files
 from .ui.panels import borrowed_panels
+from .ui.sequence import SequenceSettings
 from .ui.settings import SceneSettings, WindowSettings
 
 _register, _unregister = bpy.utils.register_classes_factory((*CLASSES, IrradiaEngine))
@@ -33,6 +35,10 @@ def _hooks() -> list[tuple[Any, Any]]:
     return [
         (bpy.app.handlers.load_pre, _forget_file),
         (bpy.app.handlers.load_post, upgrade),
+        (bpy.app.handlers.load_post, playback.refresh),
+        (bpy.app.handlers.undo_post, playback.refresh),
+        (bpy.app.handlers.redo_post, playback.refresh),
+        (bpy.app.handlers.frame_change_pre, playback.show_all),
         (bpy.types.TOPBAR_MT_file_import, splat_files.import_entry),
         (bpy.types.TOPBAR_MT_file_export, splat_files.export_entry),
     ]
@@ -44,6 +50,7 @@ def register() -> None:
     _register()
     bpy.types.Scene.irradia = bpy.props.PointerProperty(type=SceneSettings)
     bpy.types.WindowManager.irradia = bpy.props.PointerProperty(type=WindowSettings)
+    bpy.types.PointCloud.irradia = bpy.props.PointerProperty(type=SequenceSettings)
     for hooks, hook in _hooks():
         hooks.append(hook)
     for panel in borrowed_panels():
@@ -65,5 +72,5 @@ def unregister() -> None:
         panel.COMPAT_ENGINES.discard(identity.ENGINE)
     for hooks, hook in _hooks():
         hooks.remove(hook)
-    del bpy.types.Scene.irradia, bpy.types.WindowManager.irradia
+    del bpy.types.Scene.irradia, bpy.types.WindowManager.irradia, bpy.types.PointCloud.irradia
     _unregister()

@@ -27,8 +27,9 @@ from irradia.reconstruct import Job
 from irradia.reconstruct.head import Head, gaussians_of
 from irradia.reconstruct.person import splatting
 from irradia.reconstruct.person.body import Body
+from irradia.reconstruct.person.effort import EFFORTS
 from irradia.reconstruct.person.matte import Cut
-from irradia.reconstruct.person.sequence import BUDGET, EFFORTS, Sequencer
+from irradia.reconstruct.person.sequence import BUDGET, Sequencer
 from irradia.reconstruct.person.take import Take
 from irradia.reconstruct.pinhole import Pinhole
 from irradia.reconstruct.proof import rotation_errors
@@ -69,23 +70,23 @@ def scored(gaussians: Gaussians, pinhole: Pinhole, file: Path) -> list[float]:
     return [both.sum() / either.sum(), *(-10 * np.log10([errors[either].mean(), errors.mean()]))]
 
 
-@torch.inference_mode()
+@torch.no_grad()
 def measure(folder: Path, quality: str, solve: bool, scratch: Path) -> None:
     inputs = [folder / "input"] + [folder / "transforms.json"] * (not solve)
     take, head = Sequencer(Job(inputs, scratch / "out", quality, mode="person")).take, Head.load(HEAD_WEIGHTS)
     take.run(scratch)
-    true, rows, seconds, (step, reaches) = _aligned(cameras(), take), defaultdict(list), [], EFFORTS[quality]
+    true, rows, seconds, (_, step, reaches, steps) = _aligned(cameras(), take), defaultdict(list), [], EFFORTS[quality]
     for number in SCORED:
         started, moment = time.perf_counter(), take.time_of(np.array([number]))
         seen = take.cuts(moment[0], next(take.frames(moment)))
         assert seen
         field = Body(cuts := list(filter(None, seen[1])), seen[0], step).fit(reaches)
-        made = {"Irradia": splatting.gaussians(cuts, field, head, BUDGET)}
+        made = {"Irradia": splatting.gaussians(cuts, field, head, BUDGET, steps)}
         seconds.append(time.perf_counter() - started)
-        made["low-resolution attributes"] = splatting.gaussians(list(map(_coarse, cuts)), field, head, BUDGET)
-        made["low-resolution colour alone"] = splatting.gaussians(list(map(_blurred, cuts)), field, head, BUDGET)
-        made["no head"] = splatting.gaussians(cuts, field, gaussians_of, BUDGET)
-        made["no stereo"] = splatting.gaussians(cuts, Body(cuts, seen[0], step).fit(()), head, BUDGET)
+        made["low-resolution attributes"] = splatting.gaussians(list(map(_coarse, cuts)), field, head, BUDGET, steps)
+        made["low-resolution colour alone"] = splatting.gaussians(list(map(_blurred, cuts)), field, head, BUDGET, steps)
+        made["no head"] = splatting.gaussians(cuts, field, gaussians_of, BUDGET, steps)
+        made["no stereo"] = splatting.gaussians(cuts, Body(cuts, seen[0], step).fit(()), head, BUDGET, steps)
         for name, gaussians in made.items():
             assert gaussians
             for index, pinhole in enumerate(true):

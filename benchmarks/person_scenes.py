@@ -41,6 +41,18 @@ def _glow(material: bpy.types.Material) -> None:
     material.cycles.emission_sampling = "NONE"
 
 
+def _weave(material: bpy.types.Material, scale: float) -> None:
+    """Mixes a print of small, coloured cells into it."""
+    nodes, links = material.node_tree.nodes, material.node_tree.links
+    color = next(node for node in nodes if node.type == "BSDF_PRINCIPLED").inputs["Base Color"]
+    place, cells, mix = (nodes.new(f"ShaderNode{kind}") for kind in ("TexCoord", "TexVoronoi", "MixRGB"))
+    cells.voronoi_dimensions, cells.inputs["Scale"].default_value, mix.inputs[0].default_value = "2D", scale, 0.6
+    links.new(place.outputs["UV"], cells.inputs["Vector"])
+    links.new(cells.outputs["Color"], mix.inputs[2])
+    links.new(color.links[0].from_socket, mix.inputs[1])
+    links.new(mix.outputs[0], color)
+
+
 def _room() -> list[bpy.types.Object]:
     material = bpy.data.materials.new("Room")
     nodes, links = material.node_tree.nodes, material.node_tree.links
@@ -92,6 +104,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("figure", type=Path)
     parser.add_argument("folder", type=Path)
+    parser.add_argument("--print", metavar="NAME", help="put a fine print on the materials with this in their names")
     arguments = parser.parse_args()
     bpy.ops.wm.read_factory_settings(use_empty=True)
     bpy.ops.import_scene.gltf(filepath=str(arguments.figure), disable_bone_shape=True)
@@ -104,6 +117,8 @@ def main() -> None:
     left = next(rig.matrix_world @ bone.head for bone in rig.pose.bones if bone.name.endswith("LeftArm"))
     facing, room = Matrix.Rotation(math.pi * (left.x < 0), 4, "Z"), _room()
     for material in bpy.data.materials:
+        if arguments.print and arguments.print in material.name:
+            _weave(material, 130)
         _glow(material)
     bpy.ops.object.light_add(type="SUN", rotation=(0.35, 0.2, 0))
     bpy.context.object.data.energy, bpy.context.object.data.angle = 2.5, 0.02

@@ -11,12 +11,13 @@ import numpy as np
 from mathutils import Matrix, Vector
 
 from irradia import formats
+from irradia.errors import IrradiaError
 from irradia.reconstruct import Job, Result
 from irradia.reconstruct.pinhole import Pinhole
 from irradia.reconstruct.sphere import lens_of_json
 from irradia.scene.data import Array, digest
 
-from ..splats import attributes, objects
+from ..splats import attributes, objects, playback
 
 RECORD = "irradia_reconstruction"  # a custom property of the empty: JSON of how it was made
 MEASURED = "irradia_measured"  # a custom property that marks an empty that was scaled from two points
@@ -31,6 +32,13 @@ def root_of(obj: bpy.types.Object | None) -> bpy.types.Object | None:
 
 def record_of(root: bpy.types.Object) -> dict[str, Any]:
     return dict(json.loads(root[RECORD]))
+
+
+def folder_of(root: bpy.types.Object) -> Path:
+    """Of a person's frames."""
+    if not (playing := [child.data for child in root.children if playback.is_sequence(child.data)]):
+        raise IrradiaError("This reconstruction has no sequence any more. Choose its videos again.")
+    return playback.source_of(playing[0]).parent
 
 
 def remove_preview() -> None:
@@ -94,7 +102,8 @@ def place(
 ) -> bpy.types.Object:
     """With the same cameras as an `earlier` result, the splats join that one. Its own are only hidden."""
     remove_preview()
-    obj = _splats(f"{name} {'Points' if job.points else 'Splats'}", job.output, result.world_from_model)
+    label = f"{name} {'Points' if job.points else 'Splats'}"
+    obj = playback.new_object(label, job.output, scene) if job.is_sequence else _splats(label, job.output, result.world_from_model)
     cameras = digest([np.array([shot["camera_from_world"] for shot in result.cameras])])
     root = earlier if earlier and record_of(earlier)["cameras"] == cameras else _new_root(scene, name, result)
     for child in earlier.children if earlier else ():

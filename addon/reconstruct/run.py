@@ -20,6 +20,14 @@ from ..splats import objects
 from . import result
 
 
+def _for_a_person(settings: Any, inputs: Sequence[Path], name: str, folder: Path | None) -> dict[str, Any]:
+    beside = Path(bpy.data.filepath or inputs[0]).parent
+    folder = folder or Path(bpy.path.abspath(settings.sequence_folder) or beside / f"{name} Splats")
+    options = {"output": folder, "frames": (settings.first_frame, settings.last_frame or 10**9), "camera_height": None}
+    options |= {"offsets": {each.name.strip(): each.seconds for each in settings.offsets if each.name.strip()}}
+    return options | {"max_size": settings.photo_size if settings.is_property_set("photo_size") else None}
+
+
 class Run:
     """It holds Blender's data by session ID alone, since an undo makes other references invalid."""
 
@@ -46,8 +54,10 @@ class Run:
             "camera_height": height,
             "points": scene.irradia.as_points,
         } | options
-        self.job, self.is_over = Job(inputs, Path(self._folder.name, "splats.ply"), **options), False
         self._name = text(inputs[0].parent.name if len(inputs) > 1 else inputs[0].stem) or "Scan"
+        if options["mode"] == "person":
+            options |= _for_a_person(scene.irradia, inputs, self._name, options.get("output"))
+        self.job, self.is_over = Job(inputs, **{"output": Path(self._folder.name, "splats.ply")} | options), False
         self._standard_view = standard_view
         self._preview: tuple[str, Any] | None = None
 

@@ -13,6 +13,7 @@ from irradia.splats.data import Splats, unit
 from irradia.splats.harmonics import degree_of
 
 IS_NATIVE = bpy.app.version >= (5, 3)
+CAN_RESIZE = "resize" in bpy.types.PointCloud.bl_rna.functions
 BASE, COLOR = "radiance:base", "Col"  # the second is a plain point cloud's; Cycles 4.5 reserves "color"
 RADIUS = "irradia:radius"  # a plain point's. The display nodes set the usual one to 0
 _PROPERTIES = {"FLOAT": "value", "QUATERNION": "value", "FLOAT_COLOR": "color", "BYTE_COLOR": "color"}

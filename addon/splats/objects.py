@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import bpy
@@ -22,7 +22,7 @@ UP = "irradia_up"  # a custom property of the object: the up axis of the file th
 
 
 def _new_cloud(name: str, count: int) -> bpy.types.PointCloud:
-    if "resize" in bpy.types.PointCloud.bl_rna.functions:
+    if attributes.CAN_RESIZE:
         cloud = bpy.data.pointclouds.new(name)
         cloud.resize(count)
         return cloud
@@ -63,13 +63,17 @@ def select_only(obj: bpy.types.Object) -> None:
     bpy.context.view_layer.objects.active = obj
 
 
-def create(name: str, splats: Splats, up: str = "-Y") -> bpy.types.Object:
+def added(make: Callable[[], bpy.types.Object]) -> bpy.types.Object:
     """In the active collection, selected."""
     if bpy.context.mode != "OBJECT":
         bpy.ops.object.mode_set(mode="OBJECT")
-    bpy.context.collection.objects.link(obj := new_object(name, splats, up))
+    bpy.context.collection.objects.link(obj := make())
     select_only(obj)
     return obj
+
+
+def create(name: str, splats: Splats, up: str = "-Y") -> bpy.types.Object:
+    return added(lambda: new_object(name, splats, up))
 
 
 def import_file(path: Path, up: str = "-Y") -> tuple[bpy.types.Object, int]:
@@ -105,6 +109,8 @@ def gather(objects: Sequence[bpy.types.Object], up: str | None = None) -> tuple[
                 splats = attributes.read(copy, consume=True)
             finally:
                 bpy.data.pointclouds.remove(copy)
+            if (is_spare := (splats.opacities == 0) & (splats.scales[:, 0] == 0)).any():  # of a sequence
+                splats = splats[~is_spare]
             parts.append(splats.without_invalid())
             dropped += len(splats) - len(parts[-1])
             transform(parts[-1], UPRIGHT[up].T @ np.array(instance.matrix_world))

@@ -10,6 +10,7 @@ from . import (
     panels,
     reconstruct,
     scale,
+    sequence,
     settings,
     setup,
     splat_edits,
@@ -17,5 +18,5 @@ from . import (
     viewport,
 )
 
-_PARTS = settings, setup, panels, viewport, compare, differences, reconstruct, models, scale, splat_files, splat_edits
-CLASSES = [kind for part in _PARTS for kind in part.CLASSES]
+_PARTS = sequence, settings, setup, panels, viewport, compare, differences, reconstruct, models, scale, splat_files
+CLASSES = [*(kind for part in (*_PARTS, splat_edits) for kind in part.CLASSES), *sequence.PANELS]

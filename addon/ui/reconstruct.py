@@ -10,6 +10,7 @@ from irradia.reconstruct.inputs import PHOTO_ENDINGS, UNSTITCHED_ENDINGS, VIDEO_
 from ..engine import worker
 from ..reconstruct import result, run
 from .common import Operator, SidebarPanel, draw_progress, paragraph, redraw
+from .sequence import draw_person_settings
 
 _POLL_S, _NAMED = 0.2, 8
 _MORE_STEPS = 1000
@@ -44,12 +45,14 @@ def _draw_settings(layout: bpy.types.UILayout, context: bpy.types.Context) -> No
     column.prop(settings, "photo_size")
     column.prop(settings, "as_points")
     column.prop(settings, "capture_mode", text="")
-    if settings.capture_mode != "PHOTOS":
+    if settings.capture_mode == "PERSON":
+        draw_person_settings(column, settings)
+    elif settings.capture_mode != "PHOTOS":
         column.prop(settings, "camera_height")
 
 
 class IRRADIA_OT_reconstruct(Operator):
-    """Make splats from a video, some photos or 360° panoramas, or the whole folder if no file is chosen"""
+    """Make splats from photos, 360° panoramas or videos, or from the whole folder if no file is chosen"""
 
     bl_idname, bl_label = "irradia.reconstruct", "Make Splats"
     filepath: bpy.props.StringProperty(subtype="FILE_PATH", options={"SKIP_SAVE", "HIDDEN"})  # type: ignore[valid-type]
@@ -101,6 +104,10 @@ class IRRADIA_OT_reconstruct_again(Operator):
     def run(self, context: bpy.types.Context) -> None:
         record = result.record_of(root := result.root_of(context.object))
         options = {"frames": record["frames"]}
+        if record["mode"] == "person":
+            options = {"mode": "person", "output": result.folder_of(root)}
+        elif context.scene.irradia.capture_mode == "PERSON":
+            options |= {"mode": record["mode"]}
         if self.more_steps:
             options |= {name: record[name] for name in ("max_size", "mode", "camera_height")}
             options |= {"budget": record["report"]["budget"], "points": False}
@@ -120,7 +127,7 @@ class IRRADIA_OT_cancel_reconstruction(Operator):
 
 class IRRADIA_FH_photos(bpy.types.FileHandler):
     bl_label, bl_import_operator = "Make Splats (Irradia)", "irradia.reconstruct"
-    bl_file_extensions = ";".join(PHOTO_ENDINGS + VIDEO_ENDINGS + UNSTITCHED_ENDINGS)
+    bl_file_extensions = ";".join(PHOTO_ENDINGS + VIDEO_ENDINGS + UNSTITCHED_ENDINGS + (".toml",))
 
     @classmethod
     def poll_drop(cls, context: bpy.types.Context) -> bool:
@@ -140,7 +147,8 @@ class IRRADIA_PT_reconstruct(SidebarPanel):
             return
         column = layout.column()
         column.scale_y, column.enabled = 1.3, bool(worker.settings().python)
-        column.operator("irradia.reconstruct", text="Choose or Drop Photos", icon="FILE_IMAGE")
+        kind = "Videos" if context.scene.irradia.capture_mode == "PERSON" else "Photos"
+        column.operator("irradia.reconstruct", text=f"Choose or Drop {kind}", icon="FILE_IMAGE")
         _draw_settings(layout, context)
         if latest and latest.task.error:
             paragraph(layout, context, latest.task.error, "ERROR")
@@ -149,12 +157,18 @@ class IRRADIA_PT_reconstruct(SidebarPanel):
 
     def _draw_result(self, context: bpy.types.Context, report: dict, scale: str) -> None:
         box = self.layout.box()
-        paragraph(box, context, f"{report['placed']} of {report['images']} {report['mode']} placed")
+        if is_person := report["mode"] == "person":
+            paragraph(box, context, "Frames {} to {}, from {} videos".format(*report["frames"], report["placed"]))
+            for name, source in report["aligned_by"].items():
+                paragraph(box, context, f"{name}: {report['offsets'][name]:+.3f} s ({source})")
+        else:
+            paragraph(box, context, f"{report['placed']} of {report['images']} {report['mode']} placed")
         paragraph(box, context, "The scale is arbitrary" if scale == "none" else f"Scale from {scale}")
         paragraph(box, context, f"{report['model']}: {report['licence']}" if "model" in report else "Built-in geometry")
         row = box.row(align=True)
         row.operator("irradia.reconstruct_again")
-        row.operator("irradia.reconstruct_again", text="Refine More").more_steps = _MORE_STEPS
+        if not is_person:
+            row.operator("irradia.reconstruct_again", text="Refine More").more_steps = _MORE_STEPS
         box.operator("irradia.scale_splats", icon="DRIVER_DISTANCE")
         reasons = report["unplaced"] | dict.fromkeys(report["blurred"], "it is blurred, and gave only its camera")
         if reasons:

@@ -5,6 +5,7 @@ import bpy
 from irradia.reconstruct.job import CAMERA_HEIGHT_M, DEFAULT_SIZE, LIMITS
 
 from .common import redraw
+from .sequence import VideoOffset
 
 
 class SceneSettings(bpy.types.PropertyGroup):
@@ -44,8 +45,22 @@ class SceneSettings(bpy.types.PropertyGroup):
             ("AUTO", "Photos or 360°", "Tell panoramas by their metadata or their shape"),
             ("PHOTOS", "Photos", "Ordinary photos, whatever their shape"),
             ("PANORAMAS", "360° Panoramas", "Equirectangular, and twice as wide as high"),
+            ("PERSON", "Moving Person", "Three or more videos, or folders of frames, from fixed cameras around somebody"),
         ],
     )
+    first_frame: bpy.props.IntProperty(  # type: ignore[valid-type]
+        name="First", description="Of the first video of a person", default=1, min=1
+    )
+    last_frame: bpy.props.IntProperty(  # type: ignore[valid-type]
+        name="Last", description="Of the first video of a person. With 0, its end", min=0
+    )
+    sequence_folder: bpy.props.StringProperty(  # type: ignore[valid-type]
+        name="Folder",
+        description="For a person's frames. By default a new one, beside the .blend file or else the videos",
+        subtype="DIR_PATH",
+        options={"PATH_SUPPORTS_BLEND_RELATIVE"},
+    )
+    offsets: bpy.props.CollectionProperty(type=VideoOffset)  # type: ignore[valid-type]
     camera_height: bpy.props.FloatProperty(  # type: ignore[valid-type]
         name="360° Height",
         description="Of the panorama camera's lens over the floor. It gives the room its true scale",

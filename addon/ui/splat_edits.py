@@ -4,7 +4,7 @@ import bpy
 
 from irradia.errors import IrradiaError
 
-from ..splats import attributes, editing
+from ..splats import attributes, editing, playback
 from .common import Operator, SidebarPanel
 from .splat_files import FORMATS
 
@@ -17,7 +17,8 @@ class _Edit(Operator):
     @classmethod
     def poll(cls, context: bpy.types.Context) -> bool:
         obj = context.object
-        return bool(obj and obj.mode == "OBJECT" and attributes.has_splats(obj.data) and obj.data.is_editable)
+        is_still = obj and attributes.has_splats(obj.data) and not playback.is_sequence(obj.data)
+        return bool(is_still and obj.mode == "OBJECT" and obj.data.is_editable)
 
     def invoke(self, context: bpy.types.Context, event: bpy.types.Event) -> set[str]:
         return set(context.window_manager.invoke_props_dialog(self))
@@ -116,7 +117,7 @@ class IRRADIA_PT_splats(SidebarPanel):
         if obj.mode == "EDIT":
             column.operator("pointcloud.delete", text="Delete Selected", icon="TRASH")
             column.operator("object.mode_set", text="Done", icon="CHECKMARK").mode = "OBJECT"
-        else:
+        elif not playback.is_sequence(obj.data):  # its next frame would undo an edit
             for tool in _TOOLS:
                 column.operator(tool.bl_idname)
 

@@ -6,9 +6,10 @@ import bpy
 
 from irradia import formats
 from irradia.errors import IrradiaError
+from irradia.splats.sequence import MANIFEST
 from irradia.splats.transform import UPRIGHT
 
-from ..splats import objects
+from ..splats import objects, playback
 from ..splats.webp import CODEC
 from .common import Operator
 
@@ -20,7 +21,7 @@ FORMATS = [
     (".splat", "SPLAT", "For simple viewers. It has no view-dependent colour"),
 ]
 _AXES = [(axis, axis, "") for axis in UPRIGHT]
-_PATTERNS = "*.ply;*.splat;*.spz;*.sog;meta.json"
+_PATTERNS = "*.ply;*.splat;*.spz;*.sog;meta.json;sequence.json"
 
 
 class IRRADIA_OT_import_splats(Operator):
@@ -36,6 +37,9 @@ class IRRADIA_OT_import_splats(Operator):
     up: bpy.props.EnumProperty(  # type: ignore[valid-type]
         name="Up", description="The file's up axis, as a PLY of it would have it. Most have -Y", items=_AXES
     )
+    as_sequence: bpy.props.BoolProperty(  # type: ignore[valid-type]
+        name="Sequence", description="Play the numbered files like this one on the timeline", options={"SKIP_SAVE"}
+    )
     standard_view: bpy.props.BoolProperty(  # type: ignore[valid-type]
         name="Standard View Transform",
         description="Switch the scene to the view transform under which splats match their photos",
@@ -48,12 +52,19 @@ class IRRADIA_OT_import_splats(Operator):
         context.window_manager.fileselect_add(self)
         return {"RUNNING_MODAL"}
 
+    def _import(self, path: Path, scene: bpy.types.Scene) -> int:
+        if not (self.as_sequence or path.name == MANIFEST or (path / MANIFEST).is_file()):
+            return objects.import_file(path / "meta.json" if path.is_dir() else path, self.up)[1]
+        objects.added(lambda: playback.new_object((path if path.is_dir() else path.parent).name, path, scene, self.up))
+        return 0
+
     def run(self, context: bpy.types.Context) -> None:
         names = [Path(self.directory, file.name) for file in self.files if file.name] or [self.filepath]
         failures = []
+        names = names[:1] if self.as_sequence else names
         for path in (Path(bpy.path.abspath(str(name))) for name in names):
             try:
-                _, dropped = objects.import_file(path / "meta.json" if path.is_dir() else path, self.up)
+                dropped = self._import(path, context.scene)
             except (IrradiaError, OSError) as error:
                 failures.append(str(error))
                 continue
@@ -84,6 +95,9 @@ class IRRADIA_OT_export_splats(Operator):
     spz_version: bpy.props.IntProperty(  # type: ignore[valid-type]
         name="SPZ Version", description="Older viewers need 3 or 2", default=4, min=2, max=4
     )
+    animation: bpy.props.BoolProperty(  # type: ignore[valid-type]
+        name="Animation", description="A numbered file for each of the scene's frames", options={"SKIP_SAVE"}
+    )
     _shown_format = ""
 
     def check(self, context: bpy.types.Context) -> bool:
@@ -108,7 +122,12 @@ class IRRADIA_OT_export_splats(Operator):
     def run(self, context: bpy.types.Context) -> None:
         path = Path(bpy.path.abspath(self.filepath))
         formats.ending_of(path)
-        splats, dropped = objects.gather(context.selected_objects, None if self.up == "IMPORTED" else self.up)
+        up = None if self.up == "IMPORTED" else self.up
+        if self.animation:
+            count = playback.export(path, context.selected_objects, up, self.spz_version)
+            self.report({"INFO"}, f"Wrote {count:,} frames to {path.parent}")
+            return
+        splats, dropped = objects.gather(context.selected_objects, up)
         formats.write(path, splats, self.spz_version, codec=CODEC)
         note = f", without {dropped:,} that had NaN or infinite values" * bool(dropped)
         self.report({"WARNING" if dropped else "INFO"}, f"Wrote {len(splats):,} splats to {path.name}{note}")

@@ -14,13 +14,14 @@ from PIL import Image
 from irradia.reconstruct.photos import examine
 from irradia.reconstruct.vggt.architecture import Architecture
 
-# What VGGT's, AnySplat's and Argus's own code gives for the weights and pictures below.
+# What VGGT's, AnySplat's, Argus's and HiReFF's own code gives for the weights and pictures below.
 PUBLISHED = json.loads(Path(__file__).with_name("published_outputs.json").read_bytes())
 SMALL = Architecture(
     width=64, heads=2, encoder_depth=2, taps=(0, 2, 3, 4), trunk_depth=2, features=64, channels=(16, 16, 32, 32)
 )
 SMALL_ANYSPLAT = replace(SMALL, side=112, features=256, has_point_head=False, gaussian_degree=4)
 SMALL_ARGUS = replace(SMALL, side=560, reference_depth=2)
+SMALL_HIREFF = replace(SMALL, side=112, features=256, has_point_head=False, side_width=32)
 SIZES = {"square": (300, 300), "landscape": (640, 427), "portrait": (450, 800)}
 
 
@@ -52,6 +53,12 @@ def photos(folder, size, count=2):
         noise = np.random.default_rng(index).integers(256, size=(23, 31, 3), dtype=np.uint8)
         Image.fromarray(noise).resize(size, Image.Resampling.BILINEAR).save(path)
     return [examine(path.name, path) for path in paths]
+
+
+def two_sizes(folder):
+    """For a backbone and its side branch."""
+    large = torch.tensor(np.array([Image.open(each.path) for each in photos(folder, (448, 448))])).movedim(3, 1) / 255
+    return torch.nn.functional.interpolate(large, (112, 112), mode="bilinear"), large
 
 
 def sample(values):

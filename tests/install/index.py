@@ -18,7 +18,7 @@ VERSIONS |= {
     "pycolmap": "4.2",
     "pywavelets": "1.6",
 }
-VERSIONS |= {"psutil": "5.9"}
+VERSIONS |= {"psutil": "5.9", "pip": "23.0"}
 PADDING = 3_000_000
 
 

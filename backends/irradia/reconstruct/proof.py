@@ -20,6 +20,9 @@ from ..raster.projection import Gaussians
 from . import descriptors, scores
 from .checkpoint_head import chunk_splats
 from .chunks import Chunks
+from .mannequin import Mannequin, rig
+from .person.predictor import Predictor
+from .person.rig import Camera
 from .photos import Photo, examine
 from .pinhole import Posed
 from .rooms import Room
@@ -28,10 +31,12 @@ from .still_life import StillLife, camera
 from .vggt.argus import Argus
 from .vggt.checkpoints import load
 from .vggt.dinov2 import Dinov2
+from .vggt.hireff import Hireff
 from .vggt.network import Network
 from .views import size_of
 
 _DEGREES, _SIZE = (0, -24, 18, 40), (560, 420)
+_UPRIGHT_SIZE, _LEAST_OVERLAP = (420, 560), 0.35
 _MOST_DEGREES, _MOST_DEPTH_ERROR, _LEAST_DECIBELS = 12.0, 0.15, 16.0  # a camera that never moved would be 27° off
 
 
@@ -73,6 +78,18 @@ def _try_network(network: Network, folder: str) -> tuple[bool, str]:
     return passes, text
 
 
+def _try_hireff(network: Hireff, folder: str) -> tuple[bool, str]:
+    figure, true = Mannequin(), rig(_UPRIGHT_SIZE)
+    predictor, frames = Predictor(network, 2 * network.shape.side), [np.asarray(figure.photo(each)) for each in true]
+    degrees = rotation_errors(predictor.cameras([frames]), true).mean()
+    splats = Gaussians.of(predictor.splats(list(map(Camera, true)), frames, None))
+    found = np.array([scores.shot(splats, each, 3)[1].cpu().numpy() > 0.5 for each in true])
+    right = np.array([figure.trace(each)[2] for each in true])
+    overlap = (found & right).sum() / (found | right).sum()
+    text = f"cameras off by {degrees:.1f}°, the figure's outline right to {overlap:.0%}"
+    return degrees < 2 * _MOST_DEGREES and overlap > _LEAST_OVERLAP, text
+
+
 def _try_describer(describer: Dinov2, folder: str) -> tuple[bool, str]:
     """A scene must be more like itself in other colours than like its pixels shuffled. Untrained weights fail."""
     first, second = (np.asarray(StillLife().photo(camera(degrees, _SIZE))) for degrees in (0, 15))
@@ -86,10 +103,12 @@ def _try_describer(describer: Dinov2, folder: str) -> tuple[bool, str]:
 def prove(files: Sequence[Path]) -> tuple[str, str]:
     """The model's role, as the registry names it, and how well it did."""
     model = load(files)
+    trials: dict[type, tuple[str, Any]] = {Network: ("geometry", _try_network), Argus: ("panoramas", _try_network)}
+    role, trial = (trials | {Hireff: ("person", _try_hireff), Dinov2: ("descriptors", _try_describer)})[type(model)]
     with tempfile.TemporaryDirectory() as folder:
-        passes, text = _try_network(model, folder) if isinstance(model, Network) else _try_describer(model, folder)
+        passes, text = trial(model, folder)
     if not passes:
         raise IrradiaError(
             f"{files[-1].name} loads, but fails on renders with known cameras ({text}). It was not enabled."
         )
-    return {Network: "geometry", Argus: "panoramas", Dinov2: "descriptors"}[type(model)], text
+    return role, text

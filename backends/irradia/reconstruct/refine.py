@@ -38,6 +38,15 @@ _LOOSE = 2  # times the size that the clearance allows at first
 _BLOCK = 8  # pixels on a side, over which a photo is judged to disagree
 
 
+@torch.no_grad()
+def adam_step(value: Tensor, mean: Tensor, square: Tensor, step: Tensor, rate: float, decay: float = 0) -> None:
+    """Adam's own kernel, which uses the gradient up. Its optimiser class takes as long to import as twenty steps."""
+    assert value.grad is not None
+    parts = [value], [value.grad.nan_to_num_(0, 0, 0)], [mean], [square], list[Tensor](), [step.float().to(DEVICE)]
+    torch._fused_adamw_(*parts, lr=rate, beta1=0.85, beta2=0.99, weight_decay=decay, eps=1e-15, amsgrad=False, maximize=False)
+    value.grad = None
+
+
 class Refinement:
     """One run of `steps` steps, after `before` in earlier ones. `state` and `resume` carry it across processes."""
 
@@ -75,31 +84,10 @@ class Refinement:
         for name, value in self.state().items():
             value.detach().copy_(state[name])
 
-    @torch.no_grad()
     def _descend(self, pace: float) -> None:
-        """Adam's own kernel. Its optimiser class takes as long to import as twenty small steps."""
-        count = [self._fixed["step"].add_(1).float().to(DEVICE)]
+        step = self._fixed["step"].add_(1)
         for name, value in self._free.items():
-            assert value.grad is not None
-            parts: tuple[list[Tensor], ...] = (
-                [value],
-                [value.grad.nan_to_num_(0, 0, 0)],
-                [self._means[name]],
-                [self._squares[name]],
-                [],
-                count,
-            )
-            torch._fused_adamw_(
-                *parts,
-                lr=_RATES[name] * pace,
-                beta1=0.85,
-                beta2=0.99,
-                weight_decay=_DECAYS.get(name, 0),
-                eps=1e-15,
-                amsgrad=False,
-                maximize=False,
-            )
-            value.grad = None
+            adam_step(value, self._means[name], self._squares[name], step, _RATES[name] * pace, _DECAYS.get(name, 0))
 
     @torch.no_grad()
     def _judge(self, index: int, color: Tensor, alpha: Tensor, photo: Tensor) -> tuple[Tensor, Tensor]:

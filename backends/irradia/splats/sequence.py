@@ -9,11 +9,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ..errors import IrradiaError
 from ..files import write_atomically
+from ..scene.data import Array
 
 MANIFEST, VERSION = "sequence.json", 1
-ENDINGS = (".ply", ".spz")  # of those that Irradia writes
 _NUMBERED = re.compile(r"(.*?)(\d{1,9})(\.compressed\.ply|\.ply|\.splat|\.spz|\.sog)", re.IGNORECASE)
 
 
@@ -46,6 +48,15 @@ def manifest(folder: Path) -> dict[str, Any]:
         if isinstance(found := json.loads((folder / MANIFEST).read_bytes()), dict):
             return found
     return {}
+
+
+def playing(folder: Path) -> tuple[float | None, Array | None]:
+    """Its frames a second, and its [4, 4] world_from_model. Either is None if the folder does not say."""
+    with suppress(KeyError, TypeError, ValueError):
+        rate, matrix = float((found := manifest(folder))["fps"]), np.array(found["world_from_model"], float).reshape(4, 4)
+        if 0 < rate < 1e6 and np.isfinite(matrix).all():
+            return rate, matrix
+    return None, None
 
 
 def write_manifest(folder: Path, rate: float, ending: str, world_from_model: Any, **rest: Any) -> None:

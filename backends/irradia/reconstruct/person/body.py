@@ -70,7 +70,7 @@ def _seated(balls: Array, hull: Field) -> Tensor:
     moves = torch.cartesian_prod(axis, axis, axis)
     places = rows[:, None, :3] + moves * rows[:, 4, None, None]
     room = hull.at(places.flatten(0, 1)).view(len(rows), -1)
-    room = room.minimum(1.15 * rows[:, 3, None])
+    room = room.minimum(1.3 * rows[:, 3, None])
     weights = ((room - 0.25 * rows[:, 4, None] * moves.square().sum(1)) / 0.003).softmax(1)
     return (torch.cat([places, room.maximum(0.5 * rows[:, 3, None])[..., None]], 2) * weights[..., None]).sum(1)
 
@@ -135,4 +135,4 @@ class Body:
             for step in (0.03, 0.015):
                 self._draw(anchors, step)
         self._draw(self._rims(), self._hull.step)
-        return self._with(smoothed(self.field.values[None], 1)[0] + 0.001)
+        return self._with(smoothed(self._shape.values[None], 1)[0].add(0.0015).minimum(self._hull.values))

@@ -6,7 +6,7 @@ decide; and the last few pixels go by colour.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -45,6 +45,15 @@ class Cut:
         width, height = (self.box[1] - self.box[0]).tolist()
         own = Pinhole(self.whole.camera_from_world, self.whole.focal, self.whole.centre - self.box[0], (width, height))
         return own.resized((self.mask.shape[1], self.mask.shape[0]))
+
+    def tight(self) -> Cut:
+        """With little room around the mask, unless it was shrunk."""
+        if self.pinhole.size != tuple(self.box[1] - self.box[0]):
+            return self
+        corner, extent = np.reshape(cv2.boundingRect(self.mask.view(np.uint8)), (2, 2))
+        box = (np.array([corner - 8, corner + extent + 7 + _SNAP]) // _SNAP * _SNAP).clip(0, self.pinhole.size)
+        part = tuple(slice(*each) for each in box.T[::-1])
+        return replace(self, box=self.box[0] + box, picture=self.picture[part], mask=np.ascontiguousarray(self.mask[part]))
 
     def outline(self) -> Array | None:
         """[N, 2]: the corners of its convex hull, in the whole picture. None if an edge cuts it off."""
@@ -105,7 +114,8 @@ class Cutter:
             logits += behind.votes()
         if not (mask := _one_body(soft(logits, 0.8) > 0, rough)).any():
             return None
-        return Cut(whole, box, picture, exact(picture, small, mask, behind), grown(mask | (rough > -1), 6))
+        found = Cut(whole, box, picture, exact(picture, small, mask, behind), grown(mask | (rough > -1), 6))
+        return found if found.mask.any() else None
 
     @staticmethod
     def _rough(camera: Camera, person: Sighting, box: Array, size: tuple[int, int]) -> Array:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -30,15 +29,15 @@ from .rig import Camera
 
 
 class Predictor:
-    def __init__(self, model: Model, longest: int) -> None:
-        self.model, self._longest = model, longest
-
-    @cached_property
-    def network(self) -> Hireff:
-        network = checkpoints.load(list(map(Path, self.model.files)))
-        assert isinstance(network, Hireff)
+    def __init__(self, network: Hireff, longest: int) -> None:
+        self.network, self._longest = network, longest
         network.for_inference(DEVICE)
-        return network
+
+    @staticmethod
+    def of(model: Model, longest: int) -> Predictor:
+        network = checkpoints.load(list(map(Path, model.files)))
+        assert isinstance(network, Hireff)
+        return Predictor(network, longest)
 
     def _framed(self, frames: Sequence[Array]) -> tuple[Framing, list[Photo], Tensor, Tensor]:
         """With the pictures [S, 3, H, W] for the backbone, and those for the side branch."""

@@ -18,6 +18,10 @@ from .hiera import WIDTH, Encoder
 OUTSIDE, INSIDE, TOP_LEFT, BOTTOM_RIGHT = range(4)  # what a prompt's point is
 
 
+def _is_half_quick() -> bool:
+    return torch.cuda.is_bf16_supported(False) if DEVICE.type == "cuda" else torch.cpu._is_avx512_bf16_supported()
+
+
 class _Mlp(nn.Module):
     def __init__(self, hidden: int, outputs: int, inner: int = 0) -> None:
         super().__init__()
@@ -121,9 +125,7 @@ class Sam(nn.Module):
         return self.mask_decoder(fine, middle, coarse, prompt, prompter.waves(grid / grid.new_tensor(size_of(coarse))))
 
     def logits(self, picture: Tensor, points: Tensor, kinds: Tensor) -> Tensor:
-        """In half precision, where that is quicker."""
-        is_quick = torch.cuda.is_bf16_supported() if picture.is_cuda else torch.cpu._is_avx512_bf16_supported()
-        with torch.autocast(picture.device.type, torch.bfloat16, is_quick):
+        with torch.autocast(DEVICE.type, torch.bfloat16, _is_half_quick()):
             return self(picture, points, kinds).float()
 
     @staticmethod
@@ -132,4 +134,7 @@ class Sam(nn.Module):
             sam = Sam()
         with safe_open(path, "pt") as file:
             sam.load_state_dict({name: file.get_tensor(name) for name in sam.state_dict()}, assign=True)
+        for module in sam.vision_encoder.modules():
+            if isinstance(module, nn.Linear) and _is_half_quick():
+                module.bfloat16()
         return sam.to(DEVICE).eval().requires_grad_(False)

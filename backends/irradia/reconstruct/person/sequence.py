@@ -39,12 +39,6 @@ from .take import Take
 BUDGET = 200_000
 # Each stage's label, and its rough share of the time.
 _STAGES = {"person": ("Following the person", 1), "cameras": ("Placing the cameras", 1), "frames": ("Making frames", 12)}
-# A voxel's side, and how far from the surface each round of stereo looks, in metres.
-EFFORTS = {
-    "draft": (0.0125, (0.06, 0.02)),
-    "standard": (0.01, (0.06, 0.03, 0.012)),
-    "high": (0.0075, (0.06, 0.04, 0.02, 0.01)),
-}
 
 
 class Sequencer:
@@ -52,9 +46,9 @@ class Sequencer:
         self.job, self._tell, self._sources = job, tell, sources.sort(job.inputs)
         outputs.check(job, self._sources.inputs)
         self._progress, self._ending = Progress(tell, _STAGES), f".{job.format}"
-        model = registry.in_use("person", job.geometry, " for a person")
+        self._model = model = registry.in_use("person", job.geometry, " for a person")
         models = stock.person_models(is_online(), lambda share, label: tell("progress", (0.0, label)))
-        self.predictor, self._head = model and Predictor(model, job.longest), Head.load(HEAD_WEIGHTS)
+        self.predictor, self._head = model and Predictor.of(model, job.longest), Head.load(HEAD_WEIGHTS)
         self.take = Take(job, self._sources, models, self.predictor, self._progress)
         self._held_out = sorted(self.take.names)[:: job.holdout] if job.holdout else []
         if self._held_out and (model or len(self.take.names) - len(self._held_out) < sources.FEWEST):
@@ -65,7 +59,7 @@ class Sequencer:
         ):
             raise IrradiaError(f"{text(job.output)} holds the frames of another take. Choose another folder.")
 
-    @torch.inference_mode()
+    @torch.no_grad()
     def moment(self, time: float, frames: Sequence[Array]) -> tuple[Splats, dict[str, float]] | None:
         """In the take's world, with its scores if videos are held out. None if nobody is there."""
         if self.predictor:
@@ -74,11 +68,11 @@ class Sequencer:
         if not (seen := self.take.cuts(time, frames)):
             return None
         cuts = {name: cut for name, cut in zip(self.take.names, seen[1], strict=True) if cut}
-        unused, (step, reaches) = [cuts.pop(name) for name in self._held_out if name in cuts], EFFORTS[self.job.quality]
+        unused, effort = [cuts.pop(name) for name in self._held_out if name in cuts], self.take.effort
         if len(cuts) < 2:
             return None
-        field = Body(list(cuts.values()), seen[0], step).fit(reaches)
-        if not (made := splatting.gaussians(list(cuts.values()), field, self._head, self.job.budget or BUDGET)):
+        field = Body(list(cuts.values()), seen[0], effort.voxel_m).fit(effort.reaches_m)
+        if not (made := splatting.gaussians(list(cuts.values()), field, self._head, self.job.budget or BUDGET, effort.steps)):
             return None
         truths = [torch.from_numpy(cut.picture * cut.mask[..., None]).to(DEVICE).permute(2, 0, 1) / 255 for cut in unused]
         pairs = [(scores.shot(made, cut.pinhole, 3)[0].clamp(0, 1), truth) for cut, truth in zip(unused, truths, strict=True)]
@@ -132,16 +126,16 @@ class Sequencer:
             self._tell("warning", f"{len(empty)} frames have nobody in view, and no file. The first is {empty[0]}")
         report = {"mode": "person", "images": len(take.clips), "placed": len(take.clips), "unplaced": {}, "blurred": []}
         report |= {"splats": round(np.mean([each["splats"] for each in made])), "budget": self.job.budget or BUDGET}
-        report |= {"frames": take.numbers[[0, -1]].tolist(), "empty": empty, "fps": take.clips[0].rate, "steps": 0}
+        report |= {"frames": take.numbers[[0, -1]].tolist(), "empty": empty, "fps": take.clips[0].rate, "steps": 0 if self.predictor else take.effort.steps}
         report |= {"offsets": dict(zip(take.names, take.offsets.round(4).tolist(), strict=True))}
         report |= {"aligned_by": dict(zip(take.names[1:], take.timing[1:], strict=True)), "cameras": take.origin}
         report |= {"geometry": "network" if self.predictor else "builtin", "scale": take.scale}
-        report |= {"model": self.predictor.model.name, "licence": self.predictor.model.licence} if self.predictor else {}
+        report |= {"model": self._model.name, "licence": self._model.licence} if self._model else {}
         if scored := [each for each in made if "psnr" in each]:
             report |= {"held_out": self._held_out} | {key: np.mean([e[key] for e in scored]) for key in ("psnr", "ssim")}
         return report | {"device": DEVICE_NAME, "seconds": self._progress.seconds}
 
-    def _model(self) -> pycolmap.Reconstruction:
+    def _colmap(self) -> pycolmap.Reconstruction:
         """In the take's world. Its points are joints."""
         model = pycolmap.Reconstruction()
         for number, (name, camera) in enumerate(zip(self.take.names, self.take.cameras, strict=True), 1):
@@ -169,15 +163,15 @@ class Sequencer:
         given = self._sources.inputs
         identity = "person", take.names, store.stamp([*given.videos, *given.photos])
         with store.opened(root, identity, lambda: self._tell("progress", (0.0, "Waiting for another run"))) as folder:
-            placed = take.run(folder)
-            if self.predictor:
-                self._tell("note", f"Geometry by {self.predictor.model.name}. Licence: {self.predictor.model.licence}")
+            placed = take.run(folder, self._model)
+            if self._model:
+                self._tell("note", f"Geometry by {self._model.name}. Licence: {self._model.licence}")
             self._announce(digest([take.model_from_take], placed.key))
-            settings = job.quality, job.budget, job.longest, job.points, job.holdout, job.known_length, job.format
+            settings = take.effort, job.budget, job.longest, job.points, job.holdout, job.known_length, job.format
             stage = Stage(placed, "frames", settings, store.stamp([HEAD_WEIGHTS]), str(job.output))
             with self._progress.stage("frames") as tell_share:
                 records = self._make(stage, tell_share)
-            outputs.write_extras(job, self._model(), take.model_from_take, [], report := self._report(records))
+            outputs.write_extras(job, self._colmap(), take.model_from_take, [], report := self._report(records))
             shown = self._shown(stage.folder)
             if not job.work:
                 store.tidy(root)

@@ -18,22 +18,25 @@ from torch.nn.functional import grid_sample, normalize
 from ...gi.arrays import DEVICE
 from ...raster.projection import Gaussians
 from ...splats.harmonics import C0
+from ...tasks import in_parallel
 from ..adaptivesplat import cut_off, dither, texture_energy
 from ..cells import nearest_rows
 from ..filling import blur
 from ..head import Evidence
 from ..overlap import Surface, candidates
 from ..photos import fitted
-from ..views import resize
+from ..pinhole import Pinhole
+from ..views import resize, size_of
 from .grids import Field
 from .filters import around, grown, shrunk
 from .matte import Cut
+from .polish import polished
 from .tracing import trace
 
 _SIDE = 448  # of the depth maps
 _MISS_M = 0.008  # a pixel whose ray passes the body by more is not the person's
-_LEAD = 0.12  # in the cosine of the slant, that another view needs. So two views' parts overlap at their seam
-_SHADOW_M = 0.035  # around a limb, within which a camera may take it for what lies behind
+_LEAD = 0.18  # in the cosine of the slant, that another view needs. So two views' parts overlap at their seam
+_SHADOW_M = 0.06  # around a limb, within which a camera may take it for what lies behind
 _STEEPEST = 4.0
 
 
@@ -48,32 +51,38 @@ class _Sight:
     planes: Tensor  # [5, h, w]: depth, nearness to something in front, and colour
 
     @staticmethod
-    def of(cut: Cut, field: Field) -> _Sight:
+    def of(cut: Cut, field: Field) -> _Sight | None:
         pinhole = cut.pinhole.resized(size := fitted(cut.pinhole.size, _SIDE))
         is_asked = shrunk(np.uint8(255) * cut.mask, size) > 0
         color = around(shrunk(cut.picture, size), grown(is_asked, -1) + 1e-2, 3)[..., :3]
         is_hit = torch.from_numpy(grown(is_asked, 1)).to(DEVICE)
         hits = trace(field, pinhole, is_hit.nonzero().flip(1) + 0.5)
         is_hit[is_hit.clone()] = is_near = hits.values > -_MISS_M
+        if is_near.sum() < 20:
+            return None
         depth = torch.full_like(is_hit, 1e3, dtype=torch.float32).masked_scatter(is_hit, hits.depths[is_near])
         reach = max(round(_SHADOW_M * pinhole.focal[0] / float(depth.min())), 1)
         nearest = cv2.erode(depth.cpu().numpy(), np.ones((2 * reach + 1,) * 2, np.uint8))
-        is_shadowed = blur((depth.new_tensor(nearest) < depth - 3.5 * _SHADOW_M).float(), reach // 3)
+        is_shadowed = blur((depth.new_tensor(nearest) < depth - 2 * _SHADOW_M).float(), reach // 5)
         planes = torch.cat([depth[None], is_shadowed[None], depth.new_tensor(color).permute(2, 0, 1)])
         return _Sight(cut, is_hit, hits.points[is_near], hits.normals[is_near], planes)
 
-    def judge(self, points: Tensor, normals: Tensor) -> tuple[Tensor, Tensor]:
-        """How squarely it sees each point, or -1 if not at all; and the colour there."""
+    def judge(self, points: Tensor, normals: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """How squarely it sees each point, or -1 if not at all; whether a limb is near that ray; and the colour."""
         new, pinhole = points.new_tensor, self.cut.pinhole
         local = (away := points - new(pinhole.position)) @ new(pinhole.rotation.T)
         grid = (local[:, :2] / local[:, 2:] * new(pinhole.focal) + new(pinhole.centre)) / new(pinhole.size) * 2 - 1
         there = grid_sample(self.planes[None], grid[None, None], "nearest", align_corners=False)[0, :, 0].T
-        merit = -(normalize(away) * normals).sum(1) * (1 - 0.7 * there[:, 1])
-        return merit.where((there[:, 0] - local[:, 2]).abs() < 0.025, -1), there[:, 2:]
+        merit = -(normalize(away) * normals).sum(1)
+        return merit.where((there[:, 0] - local[:, 2]).abs() < 0.025, -1), there[:, 1], there[:, 2:]
 
     def surface(self, sights: Sequence[_Sight]) -> Surface:
-        merits, colors = map(torch.stack, zip(*(each.judge(self.points, self.normals) for each in sights), strict=True))
+        merits, shadows, colors = map(torch.stack, zip(*(each.judge(self.points, self.normals) for each in sights), strict=True))
         index, pinhole = next(i for i, each in enumerate(sights) if each is self), self.cut.pinhole
+        # Where the views disagree, one that looks past a limb has probably caught that limb.
+        is_seen = (merits > 0.05)[..., None]
+        clash = (colors.where(is_seen, -1).amax(0) - colors.where(is_seen, 2).amin(0)).mean(1)
+        merits = merits - shadows * (0.25 * merits + (6 * clash - 0.4).clamp(0, 0.9)) * is_seen[..., 0]
         weights = merits.clamp(min=0.01) ** 3
         shift = ((colors - colors[index]) * weights[..., None]).sum(0) / weights.sum(0)[:, None]
         new = self.points.new_tensor
@@ -113,23 +122,29 @@ def _unseen(field: Field, sights: Sequence[_Sight], most: int) -> Gaussians:
     return Gaussians(points, scales, upright, torch.full_like(points[:, 0], 0.95), ((color - 0.5) / C0)[:, None])
 
 
-def gaussians(cuts: Sequence[Cut], field: Field, head: Callable[[Evidence], Gaussians], budget: int) -> Gaussians | None:
-    """None if the cameras agree on nothing."""
-    sights = [sight for cut in cuts if (sight := _Sight.of(cut, field)).is_hit.sum() > 20]
+def _ranked(sight: _Sight, sights: Sequence[_Sight]) -> tuple[Pinhole, Tensor, Surface, Tensor]:
+    """With its picture, and the ranks that `adaptivesplat` cuts off."""
+    surface, picture, cut = sight.surface(sights), _picture(sight.cut), sight.cut
+    area = (1 + surface.across**2 + surface.down**2).sqrt() / (surface.nearness * cut.pinhole.focal[0]) ** 2
+    energy, outline = texture_energy(picture[1:2], size_of(area)), 1 - blur(sight.is_hit.float(), 1)
+    demand = (blur(energy, 1) + 0.008 + 0.03 * outline) ** 0.6 * area
+    corner = (cut.box[0] * np.divide(cut.pinhole.size, cut.box[1] - cut.box[0])).round().astype(int)
+    ranks = dither(cut.pinhole.size, corner) / resize(demand[None], cut.pinhole.size)[0]
+    return cut.pinhole, picture, surface, ranks.where(candidates(surface, picture), torch.inf)
+
+
+def gaussians(
+    cuts: Sequence[Cut], field: Field, head: Callable[[Evidence], Gaussians], budget: int, steps: int = 0
+) -> Gaussians | None:
+    """After so many steps of refinement. None if the cameras agree on nothing."""
+    sights = [sight for cut in cuts if (sight := _Sight.of(cut.tight(), field))]
     if not sights:
         return None
-    views, parts = [], [_unseen(field, sights, budget // 10)]
-    for sight in sights:
-        surface, picture, cut = sight.surface(sights), _picture(sight.cut), sight.cut
-        size = surface.nearness.shape[::-1]
-        area = (1 + surface.across**2 + surface.down**2).sqrt() / (surface.nearness * cut.pinhole.focal[0]) ** 2
-        outline = 1 - blur(sight.is_hit.float(), 1)
-        demand = (blur(texture_energy(picture, (size[0], size[1])), 1) + 0.008 + 0.03 * outline) ** 0.6 * area
-        corner = (cut.box[0] * np.divide(cut.pinhole.size, cut.box[1] - cut.box[0])).round().astype(int)
-        ranks = dither(cut.pinhole.size, corner) / resize(demand[None], cut.pinhole.size)[0]
-        views.append((cut.pinhole, picture, surface, ranks.where(candidates(surface, picture), torch.inf)))
+    views, parts = list(in_parallel(lambda each: _ranked(each, sights), sights)), [_unseen(field, sights, budget // 10)]
     limit = cut_off((ranks for *_, ranks in views), budget - len(parts[0].positions))
-    parts += [head(Evidence.of(*view, ranks < limit)) for *view, ranks in views if (ranks < limit).any()]
+    kept = [(*view, ranks < limit) for *view, ranks in views if (ranks < limit).any()]
+    parts += map(head, list(in_parallel(lambda each: Evidence.of(*each), kept)))
     whole = Gaussians.joined(parts)
-    is_near = field.at(whole.positions.detach()) > -1.5 * _MISS_M  # the head may push a splat off a limb's edge
-    return Gaussians(*(each[is_near] for each in vars(whole).values()))
+    is_near = field.at(whole.positions) > -1.5 * _MISS_M  # the head may push a splat off a limb's edge
+    whole = Gaussians(*(each[is_near] for each in vars(whole).values()))
+    return polished(whole, [view[:2] for view in views], steps) if steps else whole

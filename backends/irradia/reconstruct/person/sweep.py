@@ -28,7 +28,7 @@ from .tracing import trace
 
 _CELL_M, _TAPS, _LAYERS = 0.011, 3, 21
 _MOST_DEGREES = 125
-_NOISE = 0.012**2  # the variance of plain cloth
+_NOISE = 0.007**2  # the variance of plain cloth
 
 
 @dataclass

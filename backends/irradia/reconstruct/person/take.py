@@ -12,8 +12,10 @@ import numpy as np
 
 from ...errors import IrradiaError
 from ...files import replacing, write_atomically
+from ...models.registry import Model
 from ...scene.data import Array
 from ...splats.transform import UPRIGHT
+from ...tasks import in_parallel
 from .. import store
 from ..inputs import text, unique_names
 from ..job import Job
@@ -22,6 +24,7 @@ from ..placing import by_known_length
 from ..progress import Progress, Report
 from ..store import Stage
 from . import clips, given, plates, skeleton, sound, timing
+from .effort import EFFORTS
 from .keypoints import Finder, Sighting
 from .matte import Cut, Cutter
 from .predictor import Predictor
@@ -36,7 +39,6 @@ _LEAST_SPAN_S = 6.0  # a shorter range of frames is calibrated with what surroun
 _MOMENTS, _OUTLINES = 120, 12  # at which joints count, and silhouettes
 _SAME_START_S = 0.02  # clips of one length that seem nearer than this started together
 _MOST_MISS_M = 0.05
-SAM_SIDES = {"draft": 384, "standard": 512, "high": 768}
 
 
 class Take:
@@ -48,6 +50,7 @@ class Take:
         self._job, self._sources, self._models, self._progress = job, sources, models, progress
         self.clips = clips.opened(unique_names(sources.footage), sources.footage, job.fps)
         self._finder, self._predictor, lead = Finder(models[0]), predictor, self.clips[0]
+        self.effort = EFFORTS[job.quality]._replace(**{} if job.steps is None else {"steps": job.steps})
         self.names = [clip.name for clip in self.clips]
         if unknown := [name for name in job.offsets or () if name not in self.names]:
             raise IrradiaError(f"An offset names {unknown[0]}, which is not among {', '.join(self.names)}.")
@@ -155,7 +158,7 @@ class Take:
 
     def _empty(self, folder: Path, times: Array, report: Report) -> Outlines:
         """Saves each camera's background."""
-        cutter, hulls = Cutter(self._sam, SAM_SIDES["draft"], 1024), []
+        cutter, hulls = Cutter(self._sam, EFFORTS["draft"].mask_side, 1024), []
         joints = [self._posed(time, frames) for time, frames in zip(times, self.frames(times), strict=True)]
         for index, ((clip, offset), camera) in enumerate(zip(self._timed(), self.cameras, strict=True)):
             layers, own = [], []
@@ -193,7 +196,8 @@ class Take:
         cameras = [each.as_json() for each in self.cameras]
         stage.save([cameras, self.offsets.tolist(), self.origin, matrix.tolist(), joints])
 
-    def run(self, folder: Path) -> Stage:
+    def run(self, folder: Path, model: Model | None = None) -> Stage:
+        """The `model` is the predictor's."""
         job, path = self._job, self._sources.cameras
         stage = Stage(folder, "person", self._span.tolist(), job.offsets, job.fps)
         self._progress.ensure(stage, lambda report: self._follow(stage, report))
@@ -203,7 +207,7 @@ class Take:
             check_stillness(clip, track, self._wanted - offset)
 
         files = [] if not path else sorted(path.iterdir()) if path.is_dir() else [path]
-        stage = Stage(stage, "cameras", store.stamp(files), self._predictor and self._predictor.model)
+        stage = Stage(stage, "cameras", store.stamp(files), model)
         self._progress.ensure(stage, lambda report: self._place(stage, report))
         cameras, offsets, self.origin, matrix, joints = stage.load()
         self.cameras, self.offsets, self._folder = list(map(Camera.of_json, cameras)), np.array(offsets), stage.folder
@@ -251,9 +255,9 @@ class Take:
         """The joints, and the person in each camera's picture. None if too few cameras see them."""
         if not (found := self._posed(time, frames)):
             return None
-        cutter = Cutter(self._sam, SAM_SIDES[self._job.quality], self._job.longest)
+        cutter = Cutter(self._sam, self.effort.mask_side, self._job.longest)
         views = zip(self.cameras, frames, found[1], self._plates, strict=True)
-        return found[0], [cutter.cut(camera, frame, person, plate) if person else None for camera, frame, person, plate in views]
+        return found[0], list(in_parallel(lambda each: each[2] and cutter.cut(*each), views))
 
     def boxes(self, time: float) -> list[Array]:
         """Around the person in each clip: [[left, top], [right, bottom]]."""
