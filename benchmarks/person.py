@@ -92,10 +92,15 @@ def measure(folder: Path, quality: str, solve: bool, scratch: Path) -> None:
             for index, pinhole in enumerate(true):
                 rows[name, index % 2].append(scored(gaussians, pinhole, folder / f"truth/{number:04}-{index}.png"))
     errors = rotation_errors(take.pinholes, true[::2])
-    print(f"\n{folder.name}, {quality}, {DEVICE_NAME}: {np.median(seconds):.1f} s a frame, rotations within {errors.max():.2f}°")
+    print(
+        f"\n{folder.name}, {quality}, {DEVICE_NAME}: {np.median(seconds):.1f} s a frame,",
+        f"rotations within {errors.max():.2f}°",
+    )
     print("| | Between: IoU | PSNR, union | PSNR, frame | Input: IoU | PSNR, union | PSNR, frame |")
     for name in made:
-        print(f"| {name} |", *("{:.3f} | {:.2f} | {:.2f} |".format(*np.mean(rows[name, side], axis=0)) for side in (1, 0)))
+        print(
+            f"| {name} |", *("{:.3f} | {:.2f} | {:.2f} |".format(*np.mean(rows[name, side], axis=0)) for side in (1, 0))
+        )
 
 
 if __name__ == "__main__":

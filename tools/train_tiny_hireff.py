@@ -51,7 +51,10 @@ def example(seed: int) -> Sample:
 
 def main(folder: Path) -> None:
     torch.manual_seed(0)
-    examples, network = [example(seed) for seed in range(100, 100 + MOMENTS)], Hireff(TINY).to(DEVICE)  # tests use lower seeds
+    examples, network = (
+        [example(seed) for seed in range(100, 100 + MOMENTS)],
+        Hireff(TINY).to(DEVICE),
+    )  # tests use lower seeds
     network.depth_head.requires_grad_(False)
     network.camera_head.pose_branch.fc2.weight.data *= 0.05
     network.camera_head.pose_branch.fc2.bias.data[:] = torch.tensor([0, 0, 0.5, 0, 0.5, 0, 0.5, 0.85, 0.85]) / 4

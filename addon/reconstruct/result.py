@@ -103,7 +103,11 @@ def place(
     """With the same cameras as an `earlier` result, the splats join that one. Its own are only hidden."""
     remove_preview()
     label = f"{name} {'Points' if job.points else 'Splats'}"
-    obj = playback.new_object(label, job.output, scene) if job.is_sequence else _splats(label, job.output, result.world_from_model)
+    obj = (
+        playback.new_object(label, job.output, scene)
+        if job.is_sequence
+        else _splats(label, job.output, result.world_from_model)
+    )
     cameras = digest([np.array([shot["camera_from_world"] for shot in result.cameras])])
     root = earlier if earlier and record_of(earlier)["cameras"] == cameras else _new_root(scene, name, result)
     for child in earlier.children if earlier else ():

@@ -57,7 +57,8 @@ class Run:
         self._name = text(inputs[0].parent.name if len(inputs) > 1 else inputs[0].stem) or "Scan"
         if options["mode"] == "person":
             options |= _for_a_person(scene.irradia, inputs, self._name, options.get("output"))
-        self.job, self.is_over = Job(inputs, **{"output": Path(self._folder.name, "splats.ply")} | options), False
+        output = options.pop("output", Path(self._folder.name, "splats.ply"))
+        self.job, self.is_over = Job(inputs, output, **options), False
         self._standard_view = standard_view
         self._preview: tuple[str, Any] | None = None
 

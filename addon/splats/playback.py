@@ -43,7 +43,9 @@ def _listed(source: Path, changed: int) -> dict[int, Path]:
 
 
 def frames_of(cloud: bpy.types.PointCloud) -> dict[int, Path]:
-    if not ((source := source_of(cloud)).parent.is_dir() and (found := _listed(source, source.parent.stat().st_mtime_ns))):
+    if not (
+        (source := source_of(cloud)).parent.is_dir() and (found := _listed(source, source.parent.stat().st_mtime_ns))
+    ):
         raise IrradiaError(f"The frames in {source.parent} are missing.")
     return found
 
@@ -142,14 +144,23 @@ def export(path: Path, chosen: list[bpy.types.Object], up: str | None, spz_versi
         raise IrradiaError("An unbundled SOG holds one frame. Choose another format.")
     stem, before = path.name[: -len(ending)].rstrip("0123456789#"), (scene.frame_current, scene.frame_subframe)
     stem += "_" * stem[-1:].isalnum()
-    targets = {frame: path.with_name(f"{stem}{frame:04}{ending}") for frame in range(scene.frame_start, scene.frame_end + 1)}
-    sources = [file for cloud in bpy.data.pointclouds if is_sequence(cloud) for file in sequence.frames(source_of(cloud)).values()]
+    targets = {
+        frame: path.with_name(f"{stem}{frame:04}{ending}") for frame in range(scene.frame_start, scene.frame_end + 1)
+    }
+    sources = [
+        file
+        for cloud in bpy.data.pointclouds
+        if is_sequence(cloud)
+        for file in sequence.frames(source_of(cloud)).values()
+    ]
     if {file.resolve() for file in sources} & {file.resolve() for file in targets.values()}:
         raise IrradiaError("That would replace the frames that are playing. Choose another name.")
     try:
         for frame, target in targets.items():
             scene.frame_set(frame)
-            if problem := next((problems[obj.data.session_uid] for obj in chosen if obj.data and obj.data.session_uid in problems), ""):
+            if problem := next(
+                (problems[obj.data.session_uid] for obj in chosen if obj.data and obj.data.session_uid in problems), ""
+            ):
                 raise IrradiaError(problem)
             if len(splats := objects.gather(chosen, up)[0]):
                 formats.write(target, splats, spz_version, codec=CODEC)

@@ -45,7 +45,11 @@ class SceneSettings(bpy.types.PropertyGroup):
             ("AUTO", "Photos or 360°", "Tell panoramas by their metadata or their shape"),
             ("PHOTOS", "Photos", "Ordinary photos, whatever their shape"),
             ("PANORAMAS", "360° Panoramas", "Equirectangular, and twice as wide as high"),
-            ("PERSON", "Moving Person", "Three or more videos, or folders of frames, from fixed cameras around somebody"),
+            (
+                "PERSON",
+                "Moving Person",
+                "Three or more videos, or folders of frames, from fixed cameras around somebody",
+            ),
         ],
     )
     first_frame: bpy.props.IntProperty(  # type: ignore[valid-type]

@@ -84,7 +84,12 @@ def _add_reconstruct(parser: argparse.ArgumentParser) -> None:
         help="draft has no refinement; default: standard",
     )
     add("--budget", type=int, metavar="N", help="how many splats; by default it follows the photos' number and size")
-    add("--max-size", type=int, metavar="PX", help="the longer side at which photos are used; default: 1600, or 2072 of a person")
+    add(
+        "--max-size",
+        type=int,
+        metavar="PX",
+        help="the longer side at which photos are used; default: 1600, or 2072 of a person",
+    )
     add("--frames", type=_frames, metavar="A..B", help="the part of each video to use, from frame 1")
     add("--steps", type=int, metavar="N", help="of refinement in all. It goes on from an earlier run with fewer")
     add("--holdout", type=int, metavar="K", help="leave every Kth photo out, and report PSNR and SSIM on those")

@@ -49,7 +49,9 @@ def in_use(role: str, geometry: str, purpose: str) -> Model | None:
     """By a job's choice of `geometry`. The `purpose` is for the message."""
     model = None if geometry == "builtin" else enabled(role)
     if not model and geometry == "network":
-        raise IrradiaError(f"No network is in use{purpose}. Enable one under Models, or with: irradia model enable NAME")
+        raise IrradiaError(
+            f"No network is in use{purpose}. Enable one under Models, or with: irradia model enable NAME"
+        )
     if model and not model.is_unchanged:
         raise IrradiaError(f"The files of {model.name} have moved or changed. Enable it again, or disable it.")
     return model

@@ -77,7 +77,9 @@ class Job:
     def _check_mode(self) -> None:
         is_file = self.output.name.lower().endswith(ENDINGS)
         if self.is_sequence and is_file and not self.output.is_dir():
-            raise IrradiaError(f"A person gets a file for each frame, so the output is a folder, not {self.output.name}.")
+            raise IrradiaError(
+                f"A person gets a file for each frame, so the output is a folder, not {self.output.name}."
+            )
         if self.is_sequence and (self.camera_height or self.adjust):
             raise IrradiaError("A camera's height and bundle adjustment after a network do not apply to a person.")
         if not self.is_sequence and (self.offsets or self.fps or self.format != "ply" or not self.output.suffix):

@@ -15,6 +15,8 @@ from .still_life import antialiased, camera, pattern
 
 _SKIN, _HAIR, _SHOES, _LIPS = (222, 168, 138), (62, 42, 30), (35, 32, 36), (160, 80, 80)
 _WALL_M = 5.0
+_TO_TEXELS = np.array([[30, 0], [0, 30], [9, 30]], np.float32)
+_TO_TINT = np.array([[9, 0, -9], [-5, 9, -5], [6, 6, 6]], np.float32)
 
 
 def rig(size: tuple[int, int], count: int = 4, seed: int = 0) -> list[Pinhole]:
@@ -42,14 +44,25 @@ class Mannequin:
             return places[-1]
 
         for side in (1, -1):  # it faces -Y
-            knee = limb((0.085 * side, 0, 0.92), (side * (0.2 + 0.12 * next(waves)), 0.35 * next(waves) - 0.1, -1), 0.42, (0.1, 0.062), trousers)
+            knee = limb(
+                (0.085 * side, 0, 0.92),
+                (side * (0.2 + 0.12 * next(waves)), 0.35 * next(waves) - 0.1, -1),
+                0.42,
+                (0.1, 0.062),
+                trousers,
+            )
             ankle = limb(knee, (0.08 * side, 0.2 + 0.2 * next(waves), -1), 0.41, (0.062, 0.042), trousers)
             limb(ankle - (0, -0.03, 0.04), (0.2 * side, -1, -0.1), 0.19, (0.046, 0.036), _SHOES)
             for across in (0.06, 0.02):
                 limb((across * side, 0, 1.02), (0.04 * side, 0, 1), 0.34, (0.108, 0.118), shirt)
             way = side * (0.8 + 0.2 * next(waves)), 0.6 * next(waves), 0.5 * next(waves) - 0.55
-            sleeve = limb(limb((0, 0, 1.43), (side, 0, -0.1), 0.18, (0.07, 0.06), shirt), way, 0.15, (0.06, 0.052), shirt)
-            elbow, way = limb(sleeve, way, 0.14, (0.045, 0.04), _SKIN), (0.6 * side, 0.3 * next(waves) - 0.5, 0.8 * next(waves))
+            sleeve = limb(
+                limb((0, 0, 1.43), (side, 0, -0.1), 0.18, (0.07, 0.06), shirt), way, 0.15, (0.06, 0.052), shirt
+            )
+            elbow, way = (
+                limb(sleeve, way, 0.14, (0.045, 0.04), _SKIN),
+                (0.6 * side, 0.3 * next(waves) - 0.5, 0.8 * next(waves)),
+            )
             limb(limb(elbow, way, 0.25, (0.042, 0.028), _SKIN), way, 0.1, (0.032, 0.036), _SKIN)
             limb((0.033 * side, -0.073, 1.648), (side, 0, 0), 0.004, (0.014, 0.014), _SHOES)
             limb((0.082 * side, 0, 1.62), (0, 0, 1), 0.02, (0.016, 0.018), _SKIN)
@@ -81,8 +94,8 @@ class Mannequin:
             is_hit = (half > 0) & ((own := middle - np.sqrt(abs(half))) < depth[box])
             depth[box][is_hit], owner[box][is_hit] = own[is_hit], index
         points, is_hit = eye + rays * depth[..., None], owner >= 0
-        texels = (points @ np.float32([[30, 0], [0, 30], [9, 30]]) + 512).astype(int) % 1024
-        colors = 150 + points @ np.float32([[9, 0, -9], [-5, 9, -5], [6, 6, 6]]) + pattern(0)[texels[..., 0], texels[..., 1]] / 2
+        texels = (points @ _TO_TEXELS + 512).astype(int) % 1024
+        colors = 150 + points @ _TO_TINT + pattern(0)[texels[..., 0], texels[..., 1]] / 2
         own = balls[owner[is_hit]]
         light = 0.8 + 0.25 * (points[is_hit] - own[:, :3]) @ (0.3, -0.4, 0.85) / own[:, 3]
         weave = pattern(1)[*(points[is_hit] @ [[250, 0], [120, 60], [0, 300]]).astype(int).T % 1024]

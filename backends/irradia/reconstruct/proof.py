@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -99,12 +99,19 @@ def _try_describer(describer: Dinov2, folder: str) -> tuple[bool, str]:
     return (margin := similarity[0, 1] - similarity[0, 2]) > 0.1, f"tells a scene from noise by {margin:.2f}"
 
 
+_TRIALS: dict[type, tuple[str, Callable[[Any, str], tuple[bool, str]]]] = {
+    Network: ("geometry", _try_network),
+    Argus: ("panoramas", _try_network),
+    Hireff: ("person", _try_hireff),
+    Dinov2: ("descriptors", _try_describer),
+}
+
+
 @torch.inference_mode()
 def prove(files: Sequence[Path]) -> tuple[str, str]:
     """The model's role, as the registry names it, and how well it did."""
     model = load(files)
-    trials: dict[type, tuple[str, Any]] = {Network: ("geometry", _try_network), Argus: ("panoramas", _try_network)}
-    role, trial = (trials | {Hireff: ("person", _try_hireff), Dinov2: ("descriptors", _try_describer)})[type(model)]
+    role, trial = _TRIALS[type(model)]
     with tempfile.TemporaryDirectory() as folder:
         passes, text = trial(model, folder)
     if not passes:

@@ -43,7 +43,9 @@ def adam_step(value: Tensor, mean: Tensor, square: Tensor, step: Tensor, rate: f
     """Adam's own kernel, which uses the gradient up. Its optimiser class takes as long to import as twenty steps."""
     assert value.grad is not None
     parts = [value], [value.grad.nan_to_num_(0, 0, 0)], [mean], [square], list[Tensor](), [step.float().to(DEVICE)]
-    torch._fused_adamw_(*parts, lr=rate, beta1=0.85, beta2=0.99, weight_decay=decay, eps=1e-15, amsgrad=False, maximize=False)
+    torch._fused_adamw_(
+        *parts, lr=rate, beta1=0.85, beta2=0.99, weight_decay=decay, eps=1e-15, amsgrad=False, maximize=False
+    )
     value.grad = None
 
 

@@ -54,7 +54,9 @@ def check_length(container: av.container.InputContainer, advice: str = "") -> No
         raise IrradiaError(f"it is longer than {MAX_MINUTES} minutes{advice}")
 
 
-def frames(container: av.container.InputContainer, stream: Any, tell: Callable[[int], None] | None = None) -> Iterator[Any]:
+def frames(
+    container: av.container.InputContainer, stream: Any, tell: Callable[[int], None] | None = None
+) -> Iterator[Any]:
     """Damaged ones are skipped. `tell` hears the place in the file."""
     for packet in container.demux(stream):
         if tell and packet.pos:

@@ -53,7 +53,10 @@ def manifest(folder: Path) -> dict[str, Any]:
 def playing(folder: Path) -> tuple[float | None, Array | None]:
     """Its frames a second, and its [4, 4] world_from_model. Either is None if the folder does not say."""
     with suppress(KeyError, TypeError, ValueError):
-        rate, matrix = float((found := manifest(folder))["fps"]), np.array(found["world_from_model"], float).reshape(4, 4)
+        rate, matrix = (
+            float((found := manifest(folder))["fps"]),
+            np.array(found["world_from_model"], float).reshape(4, 4),
+        )
         if 0 < rate < 1e6 and np.isfinite(matrix).all():
             return rate, matrix
     return None, None

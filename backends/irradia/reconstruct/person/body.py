@@ -17,8 +17,8 @@ from ...gi.arrays import DEVICE, Float, Table, UInt32, Vec3, dr, uniform
 from ...scene.data import Array
 from ..photos import fitted
 from . import skeleton
-from .grids import Eye, Field, Planes, scattered, smoothed
 from .filters import grown, insets
+from .grids import Eye, Field, Planes, scattered, smoothed
 from .matte import Cut
 from .sweep import Anchors, Sweep
 from .tracing import trace
@@ -31,7 +31,9 @@ class Silhouette:
     def __init__(self, cut: Cut) -> None:
         size = fitted(cut.pinhole.size, _SIDE)
         self.pinhole = cut.pinhole.resized(size)
-        self.angles = cv2.resize(insets(cut.mask), size) / np.float32(cut.pinhole.focal[0])  # to the outline, positive inside
+        self.angles = cv2.resize(insets(cut.mask), size) / np.float32(
+            cut.pinhole.focal[0]
+        )  # to the outline, positive inside
         self._planes, self._eye, self.whole = Planes(self.angles), Eye(self.pinhole), Eye(cut.whole)
 
     def inset(self, point: Vec3) -> Float:
@@ -45,7 +47,11 @@ class Silhouette:
         is_rim, is_inner = mask & ~grown(mask, -1), np.zeros_like(mask)
         is_inner[::3, ::3] = mask[::3, ::3]
         rows, columns = np.nonzero(is_rim | is_inner)
-        parts = np.column_stack([columns, rows]).astype(np.float32) + 0.5, self.angles[rows, columns], is_rim[rows, columns]
+        parts = (
+            np.column_stack([columns, rows]).astype(np.float32) + 0.5,
+            self.angles[rows, columns],
+            is_rim[rows, columns],
+        )
         pixels, angles, is_on_rim = (torch.from_numpy(each).to(DEVICE) for each in parts)
         return pixels, angles, is_on_rim
 

@@ -27,7 +27,9 @@ def grown(mask: Array, steps: int) -> Array:
 
 def around(color: Array, weight: Array, radius: int) -> Array:
     """The weighted mean colour nearby, from 0 to 1, and last the mean weight. From [H, W, 3] uint8."""
-    sums = cv2.multiply(cv2.cvtColor(color, cv2.COLOR_RGB2RGBA), cv2.merge([weight.astype(np.float32)] * 4), dtype=cv2.CV_32F)
+    sums = cv2.multiply(
+        cv2.cvtColor(color, cv2.COLOR_RGB2RGBA), cv2.merge([weight.astype(np.float32)] * 4), dtype=cv2.CV_32F
+    )
     sums = cv2.blur(cv2.blur(sums, (radius + 1 | 1,) * 2), (radius | 1,) * 2)
     total = sums[..., 3] + 1e-3
     found = cv2.divide(sums, cv2.merge([total] * 4))

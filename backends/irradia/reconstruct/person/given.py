@@ -38,7 +38,9 @@ def _of_table(table: dict[str, Any], clip: Photo) -> Placement:
 def _listed(path: Path) -> dict[str, Callable[[Photo], Placement]]:
     if path.is_dir():
         model = pycolmap.Reconstruction(path)
-        posed = [(each.name, pycolmap.Camera(each.camera.todict()), each) for each in model.images.values() if each.has_pose]
+        posed = [
+            (each.name, pycolmap.Camera(each.camera.todict()), each) for each in model.images.values() if each.has_pose
+        ]
         return {name: partial(lambda found, _: found, (lens, each.cam_from_world())) for name, lens, each in posed}
     if path.suffix.lower() == ".json":
         return {each["file_path"]: partial(calibration.placement, each) for each in calibration.frames(path).values()}

@@ -11,7 +11,7 @@ from ...scene.data import Array
 from .filters import shrunk
 
 _SIDE = 128  # cells across the person, each of which averages the sensor's noise away
-_LEVELS = 7  # out of 255, by which a cell may differ
+_LEVELS = 7, 16  # out of 255, by which a cell may differ: in a clean picture, and in the noisiest
 
 
 class Held:
@@ -22,9 +22,13 @@ class Held:
         self._cells = self._of(frames)
 
     def _of(self, frames: Sequence[Array]) -> Array:
-        parts = [each[top:bottom, left:right] for each, ((left, top), (right, bottom)) in zip(frames, self._boxes, strict=True)]
+        parts = [
+            each[top:bottom, left:right]
+            for each, ((left, top), (right, bottom)) in zip(frames, self._boxes, strict=True)
+        ]
         cells = [cv2.blur(shrunk(each, (_SIDE, _SIDE)).astype(np.float32), (2, 2)) for each in parts if each.size]
         return np.array(cells)
 
     def matches(self, frames: Sequence[Array]) -> bool:
-        return bool(self._cells.size and abs(self._of(frames) - self._cells).max() < _LEVELS)
+        changes = abs(self._of(frames) - self._cells)  # most cells show the background, and so the noise
+        return bool(changes.size and changes.max() < np.clip(11 * np.median(changes), *_LEVELS))

@@ -6,7 +6,7 @@ windows all over the picture, each of which it then draws onto the nearest body.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -90,6 +90,8 @@ class Finder:
         """Those who are known, and everybody else whom the windows lead to."""
         people = list(known)
         for window in windows:
+            if any(np.linalg.norm(window[0] - each.window[0]) < 0.4 * each.radius for each in people):
+                continue
             found = self.follow(picture, window, 3)
             if found and not any(map(found.is_near, people)) and (found := self.follow(picture, found.window)):
                 people += [found] * self._is_real(picture, found)
@@ -106,9 +108,9 @@ def _sharpened(places: Array, heat: Array) -> Array:
     return places
 
 
-def windows(size: tuple[int, int], up: tuple[int, int], radii: Sequence[float] = ()) -> Iterator[Array]:
-    """Over a picture, for people who stand along `up`. By default they fill a quarter of its height or more."""
-    for radius in radii or abs(np.dot(size, up)) * np.array([0.42, 0.26, 0.16]):
+def windows(size: Sequence[int], up: Sequence[int], radii: Iterable[float]) -> Iterator[Array]:
+    """Over a picture, for people who stand along `up` within circles of about these radii."""
+    for radius in radii:
         steps = radius * (0.7 + 0.2 * np.abs(up))
         counts = np.maximum(np.round((size - radius * (0.6 + np.abs(up))) / steps), 0).astype(int) + 1
         for place in np.ndindex(*counts):

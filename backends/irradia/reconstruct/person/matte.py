@@ -1,7 +1,7 @@
 """Cuts the person out of one picture.
 
-SAM 2.1, prompted with the joints, gives the outline. Where it is unsure, BlazePose's rough mask and the empty background
-decide; and the last few pixels go by colour.
+SAM 2.1, prompted with the joints, gives the outline. Where it is unsure, BlazePose's rough mask and the empty
+background decide; and the last few pixels go by colour.
 """
 
 from __future__ import annotations
@@ -53,7 +53,9 @@ class Cut:
         corner, extent = np.reshape(cv2.boundingRect(self.mask.view(np.uint8)), (2, 2))
         box = (np.array([corner - 8, corner + extent + 7 + _SNAP]) // _SNAP * _SNAP).clip(0, self.pinhole.size)
         part = tuple(slice(*each) for each in box.T[::-1])
-        return replace(self, box=self.box[0] + box, picture=self.picture[part], mask=np.ascontiguousarray(self.mask[part]))
+        return replace(
+            self, box=self.box[0] + box, picture=self.picture[part], mask=np.ascontiguousarray(self.mask[part])
+        )
 
     def outline(self) -> Array | None:
         """[N, 2]: the corners of its convex hull, in the whole picture. None if an edge cuts it off."""
@@ -93,15 +95,17 @@ class Cutter:
         if (extent := box[1] - box[0]).min() < _SNAP:
             return None
         picture = shrunk(camera.straightened(frame, box), fitted((extent[0], extent[1]), self._longest))
-        small = shrunk(picture, size := fitted(picture.shape[1::-1], _WORK))
+        small = shrunk(picture, size := fitted((picture.shape[1], picture.shape[0]), _WORK))
         rough = self._rough(camera, person, box, size)
         drawn = np.zeros_like(rough)  # the joints that all cameras agree on, of which this one may have missed some
-        for bone in ((joints[skeleton.BONES] - box[0]) / extent * size).clip(-1e4, 1e4).astype(int):
-            cv2.line(drawn, *bone, (1,), max(round(0.035 * person.radius * size[0] / extent[0]), 1))
+        for start, end in ((joints[skeleton.BONES] - box[0]) / extent * size).clip(-1e4, 1e4).astype(int):
+            cv2.line(drawn, start, end, (1,), max(round(0.035 * person.radius * size[0] / extent[0]), 1))
         rough = np.maximum(rough, 11 * soft(drawn, 2) - 9)
 
         head = [skeleton.crown(joints), joints[skeleton.EARS].mean(0)]
-        inside = (np.vstack([joints[_PROMPTS], head, joints[skeleton.HIPS + skeleton.SHOULDERS].mean(0)]) - box[0]) / extent
+        inside = (
+            np.vstack([joints[_PROMPTS], head, joints[skeleton.HIPS + skeleton.SHOULDERS].mean(0)]) - box[0]
+        ) / extent
         is_inside = ((inside > 0) & (inside < 1)).all(1)
         inside = inside[is_inside][rough[*(inside[is_inside] * size).astype(int).T[::-1]] > 0]
         hull = np.vstack([np.argwhere(rough > 0)[:, ::-1] / size, (joints - box[0]) / extent])

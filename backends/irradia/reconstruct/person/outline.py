@@ -1,4 +1,4 @@
-"""Makes a rough mask exact, at the picture's own size: near the outline, a pixel goes with the side whose colour it has."""
+"""Makes a rough mask exact: near the outline, a pixel goes with the side whose colour it has."""
 
 from __future__ import annotations
 

@@ -47,7 +47,9 @@ class Behind:
         self._pixels = cv2.warpAffine(plate, matrix, size, flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
         reduced = shrunk(self._pixels, (small.shape[1], small.shape[0]))
         self._is_known = reduced[..., 3] == 255
-        own, empty = (each[::4, ::4, :3][(self._is_known & is_clear)[::4, ::4]] + np.float32(2) for each in (small, reduced))
+        own, empty = (
+            each[::4, ::4, :3][(self._is_known & is_clear)[::4, ::4]] + np.float32(2) for each in (small, reduced)
+        )
         self._gain = (np.median(own / empty, axis=0) if len(own) > 50 else np.ones(3, np.float32)) / 255
         self.noise = 0.02 + 2 * float(np.median(lengths(own / 255 - empty * self._gain))) if len(own) > 50 else 0.05
         self._color, self._reduced = small * np.float32(1 / 255), reduced[..., :3] * self._gain
@@ -62,5 +64,7 @@ class Behind:
         """Logits of the person, at the reduced size."""
         votes = (1.6 * np.log(self.change / (1.5 * self.noise) + 1e-3)).clip(-2.5, 3)
         changed = np.nonzero(self._is_known & (votes > -1))
-        votes[changed] = np.where(unshaded(self._color[changed], self._reduced[changed]) < self.noise, -1, votes[changed])
+        votes[changed] = np.where(
+            unshaded(self._color[changed], self._reduced[changed]) < self.noise, -1, votes[changed]
+        )
         return votes * self._is_known

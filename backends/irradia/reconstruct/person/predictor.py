@@ -44,7 +44,9 @@ class Predictor:
         photos = [Photo("", "", (each.shape[1], each.shape[0])) for each in frames]
         framing = Framing(photos, self.network.shape.side)
         fineness = min(-(-self._longest // self.network.shape.side), FINENESS)
-        parts = [framing.framed(photo, Image.fromarray(each), fineness) for photo, each in zip(photos, frames, strict=True)]
+        parts = [
+            framing.framed(photo, Image.fromarray(each), fineness) for photo, each in zip(photos, frames, strict=True)
+        ]
         large = torch.stack(parts).to(DEVICE) / 255
         return framing, photos, interpolate(large, framing.size[::-1], mode="bilinear"), large
 
@@ -79,6 +81,8 @@ class Predictor:
         share = min((budget or np.inf) / max(int(keeps.sum()), 1), 1)
         keeps &= dither(size_of(keeps), (0, 0)) < share
         made = gaussians(found, [each.moved(matrix) for each in pinholes], keeps).splats()[:budget]
-        made.scales /= share**0.5
+        # The published renderer widens every splat to about a pixel, and the weights may count on that.
+        pixel = float(found.depths[masks >= masks.max() / 2].median()) / pinholes[0].resized(size_of(keeps)).focal[0]
+        made.scales[:] = made.scales.clip(0.5 * pixel) / share**0.5
         transform(made, np.linalg.inv(matrix))
         return made

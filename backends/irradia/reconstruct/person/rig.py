@@ -56,7 +56,9 @@ class Camera:
     @staticmethod
     def of_json(data: dict[str, Any]) -> Camera:
         width, height = data["size"]
-        return Camera(Pinhole.of_json(data), data["lens"] and pycolmap.Camera(width=width, height=height, **data["lens"]))
+        return Camera(
+            Pinhole.of_json(data), data["lens"] and pycolmap.Camera(width=width, height=height, **data["lens"])
+        )
 
 
 def pixels_of(pinhole: Pinhole, points: Array) -> Array:
@@ -93,7 +95,7 @@ def agreed(pinholes: Sequence[Pinhole], pixels: Array, sureness: Array, leeway: 
         return joints, weights, (sureness * np.log1p(squares)).sum((0, 2))
 
     for view in range(len(pinholes)):
-        costs, orders = [], np.array(swappings())
+        costs, orders = list[Array](), np.array(swappings())
         for order in orders:
             trial = pixels.copy(), sureness.copy()
             trial[0][view], trial[1][view] = pixels[view][:, order], sureness[view][:, order]

@@ -1,4 +1,4 @@
-"""SAM 2.1 (Ravi et al. 2024) for one picture and one object, which points and a box mark. Its video memory is unused."""
+"""SAM 2.1 (Ravi et al. 2024) for one picture and one object, which points and a box mark."""
 
 from __future__ import annotations
 

@@ -38,7 +38,11 @@ from .take import Take
 
 BUDGET = 200_000
 # Each stage's label, and its rough share of the time.
-_STAGES = {"person": ("Following the person", 1), "cameras": ("Placing the cameras", 1), "frames": ("Making frames", 12)}
+_STAGES = {
+    "person": ("Following the person", 1),
+    "cameras": ("Placing the cameras", 1),
+    "frames": ("Making frames", 12),
+}
 
 
 class Sequencer:
@@ -48,7 +52,7 @@ class Sequencer:
         self._progress, self._ending = Progress(tell, _STAGES), f".{job.format}"
         self._model = model = registry.in_use("person", job.geometry, " for a person")
         models = stock.person_models(is_online(), lambda share, label: tell("progress", (0.0, label)))
-        self.predictor, self._head = model and Predictor.of(model, job.longest), Head.load(HEAD_WEIGHTS)
+        self.predictor, self._head = Predictor.of(model, job.longest) if model else None, Head.load(HEAD_WEIGHTS)
         self.take = Take(job, self._sources, models, self.predictor, self._progress)
         self._held_out = sorted(self.take.names)[:: job.holdout] if job.holdout else []
         if self._held_out and (model or len(self.take.names) - len(self._held_out) < sources.FEWEST):
@@ -72,10 +76,16 @@ class Sequencer:
         if len(cuts) < 2:
             return None
         field = Body(list(cuts.values()), seen[0], effort.voxel_m).fit(effort.reaches_m)
-        if not (made := splatting.gaussians(list(cuts.values()), field, self._head, self.job.budget or BUDGET, effort.steps)):
+        if not (
+            made := splatting.gaussians(list(cuts.values()), field, self._head, self.job.budget or BUDGET, effort.steps)
+        ):
             return None
-        truths = [torch.from_numpy(cut.picture * cut.mask[..., None]).to(DEVICE).permute(2, 0, 1) / 255 for cut in unused]
-        pairs = [(scores.shot(made, cut.pinhole, 3)[0].clamp(0, 1), truth) for cut, truth in zip(unused, truths, strict=True)]
+        truths = [
+            torch.from_numpy(cut.picture * cut.mask[..., None]).to(DEVICE).permute(2, 0, 1) / 255 for cut in unused
+        ]
+        pairs = [
+            (scores.shot(made, cut.pinhole, 3)[0].clamp(0, 1), truth) for cut, truth in zip(unused, truths, strict=True)
+        ]
         return made.splats(), scores.compared(pairs) if pairs else {}
 
     def _make(self, stage: Stage, report: Report) -> list[dict[str, Any]]:
@@ -89,7 +99,7 @@ class Sequencer:
         left, held, made = np.array([each for each in take.numbers if not record(each)], int), None, None
         for done, (number, frames) in enumerate(zip(left, take.frames(take.time_of(left)), strict=True), 1):
             if not (held and held.matches(frames)):
-                held, made = Held(frames, take.boxes(time := take.time_of(number))), self.moment(time, frames)
+                held, made = Held(frames, take.boxes(time := float(take.time_of(number)))), self.moment(time, frames)
                 if made:
                     made = made[0].without_invalid(), made[1]
                     transform(made[0], take.model_from_take)
@@ -114,7 +124,12 @@ class Sequencer:
         if stale and earlier.get("cameras") != cameras:
             self._tell("warning", f"{len(stale)} frames that are in the folder already were made with other cameras")
         sequence.write_manifest(
-            job.output, take.clips[0].rate, self._ending, take.world_from_model.tolist(), footage=self._footage, cameras=cameras
+            job.output,
+            take.clips[0].rate,
+            self._ending,
+            take.world_from_model.tolist(),
+            footage=self._footage,
+            cameras=cameras,
         )
 
     def _report(self, records: list[dict[str, Any]]) -> dict[str, Any]:
@@ -126,13 +141,20 @@ class Sequencer:
             self._tell("warning", f"{len(empty)} frames have nobody in view, and no file. The first is {empty[0]}")
         report = {"mode": "person", "images": len(take.clips), "placed": len(take.clips), "unplaced": {}, "blurred": []}
         report |= {"splats": round(np.mean([each["splats"] for each in made])), "budget": self.job.budget or BUDGET}
-        report |= {"frames": take.numbers[[0, -1]].tolist(), "empty": empty, "fps": take.clips[0].rate, "steps": 0 if self.predictor else take.effort.steps}
+        report |= {
+            "frames": take.numbers[[0, -1]].tolist(),
+            "empty": empty,
+            "fps": take.clips[0].rate,
+            "steps": 0 if self.predictor else take.effort.steps,
+        }
         report |= {"offsets": dict(zip(take.names, take.offsets.round(4).tolist(), strict=True))}
         report |= {"aligned_by": dict(zip(take.names[1:], take.timing[1:], strict=True)), "cameras": take.origin}
         report |= {"geometry": "network" if self.predictor else "builtin", "scale": take.scale}
         report |= {"model": self._model.name, "licence": self._model.licence} if self._model else {}
         if scored := [each for each in made if "psnr" in each]:
-            report |= {"held_out": self._held_out} | {key: np.mean([e[key] for e in scored]) for key in ("psnr", "ssim")}
+            report |= {"held_out": self._held_out} | {
+                key: np.mean([e[key] for e in scored]) for key in ("psnr", "ssim")
+            }
         return report | {"device": DEVICE_NAME, "seconds": self._progress.seconds}
 
     def _colmap(self) -> pycolmap.Reconstruction:

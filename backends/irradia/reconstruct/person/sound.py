@@ -41,7 +41,7 @@ def onsets(clip: Clip) -> Array | None:
 
 def delay(first: Array, other: Array) -> float | None:
     """In seconds. None unless one offset stands out."""
-    fit = sum(correlate(first[:, band], other[:, band], method="fft") for band in range(_BANDS))
+    fit = np.sum([correlate(first[:, band], other[:, band], method="fft") for band in range(_BANDS)], axis=0)
     best, chance = int(np.argmax(fit)), np.sqrt(_BANDS * min(len(first), len(other)))
     rivals = np.delete(fit, np.s_[max(best - 10, 0) : best + 11])
     is_clear = fit[best] > _CLEAR * rivals.max() and fit[best] > 10 * chance

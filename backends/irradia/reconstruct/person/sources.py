@@ -12,6 +12,7 @@ from ...errors import IrradiaError
 from ..inputs import MODEL_FILES, PHOTO_ENDINGS, VIDEO_ENDINGS, Inputs, cameras_in, entries, text, with_ending
 
 FEWEST, MOST = 3, 24  # cameras
+_CLIP = 10  # pictures, from which a folder among videos counts as a clip
 
 
 def natural(name: object) -> list[tuple[str, int]]:
@@ -28,7 +29,9 @@ def _footage_in(folder: Path, depth: int = 2) -> list[Path]:
     own = sorted(entries(folder / "videos" if (folder / "videos").is_dir() else folder), key=natural)
     videos = with_ending(own, VIDEO_ENDINGS)
     if len(videos) >= FEWEST:
-        return videos
+        stems = {each.stem for each in videos}  # a folder of such a name holds that video's frames
+        folders = [path for path in own if path.is_dir() and path.name not in stems and len(pictures_in(path)) >= _CLIP]
+        return sorted(videos + folders, key=natural)
     inner = [each for path in own if path.is_dir() and depth for each in _footage_in(path, depth - 1)]
     return sorted(videos + inner, key=natural) or [folder] * bool(pictures_in(folder))
 

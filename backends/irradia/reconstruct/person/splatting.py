@@ -27,8 +27,8 @@ from ..overlap import Surface, candidates
 from ..photos import fitted
 from ..pinhole import Pinhole
 from ..views import resize, size_of
-from .grids import Field
 from .filters import around, grown, shrunk
+from .grids import Field
 from .matte import Cut
 from .polish import polished
 from .tracing import trace
@@ -77,7 +77,9 @@ class _Sight:
         return merit.where((there[:, 0] - local[:, 2]).abs() < 0.025, -1), there[:, 1], there[:, 2:]
 
     def surface(self, sights: Sequence[_Sight]) -> Surface:
-        merits, shadows, colors = map(torch.stack, zip(*(each.judge(self.points, self.normals) for each in sights), strict=True))
+        merits, shadows, colors = map(
+            torch.stack, zip(*(each.judge(self.points, self.normals) for each in sights), strict=True)
+        )
         index, pinhole = next(i for i, each in enumerate(sights) if each is self), self.cut.pinhole
         # Where the views disagree, one that looks past a limb has probably caught that limb.
         is_seen = (merits > 0.05)[..., None]

@@ -17,6 +17,8 @@ from .keypoints import Finder, Sighting, windows
 _SIDE, _BLOCK = 1280, 24  # of the pictures; and how many are held at once, to go through them backwards
 _SAMPLES, _RATES = 300, (10, 30)  # aimed at; and a second, at least and at most
 _TRIES = (0.5, 0.25, 0.75, 0.05, 0.95)  # where in the clip people are looked for
+# The radii of the people looked for, as shares of the picture; and their way up.
+_SEARCHES = [((0.42, 0.26), (0, -1)), ((0.16,), (0, -1)), *(((0.42, 0.26), up) for up in ((1, 0), (-1, 0), (0, 1)))]
 _RIVAL, _MOST_PEOPLE = 0.6, 3  # anybody so nearly as prominent as the first is followed too
 _SEARCH_EVERY_S = 1.0
 _STILL_SIDE, _STILL_PIXELS = 640, 1.5
@@ -60,10 +62,10 @@ def _prominence(person: Sighting, size: Array) -> float:
 
 
 def _people(finder: Finder, picture: Array) -> list[Sighting]:
-    """The most prominent first. Other ways up are tried only if nobody large stands upright."""
+    """The most prominent first. Smaller people, and other ways up, are tried only until somebody large is found."""
     size, people = picture.shape[1::-1], list[Sighting]()
-    for up in ((0, -1), (1, 0), (-1, 0), (0, 1)):
-        people = finder.search(picture, windows(size, up), people)
+    for shares, up in _SEARCHES:
+        people = finder.search(picture, windows(size, up, abs(np.dot(size, up)) * np.array(shares)), people)
         if any(_prominence(each, np.array(size)) > 0.1 for each in people):
             break
     return sorted(people, key=lambda each: -_prominence(each, np.array(size)))
@@ -77,21 +79,26 @@ class _Background:
         free = np.full((grey := self._grey(picture)).shape, 255, np.uint8)
         for person in people:
             cv2.circle(free, (person.window[0] * self._factor).astype(int), int(person.radius * self._factor), (0,), -1)
-        self._first, self._corners = grey, cv2.goodFeaturesToTrack(grey, 150, 0.02, 12, mask=free)
+        self._first, self._corners = grey, cv2.goodFeaturesToTrack(grey, 150, 0.02, 10, mask=free, blockSize=7)
         if self._corners is not None:  # the noise on a blank wall has corners too
             strength = cv2.cornerMinEigenVal(grey, 7)[*self._corners[:, 0].astype(int).T[::-1]]
-            self._corners = self._corners[strength > 1e-4]
+            noise = float(np.median(abs(cv2.Laplacian(self._grey(picture, 1), cv2.CV_32F)))) / 3
+            self._corners = self._corners[strength > 1.2e-5 * max(noise**2, 2)]
 
-    def _grey(self, picture: Array) -> Array:
+    def _grey(self, picture: Array, blur: int = 3) -> Array:
         grey = cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)
-        return cv2.resize(grey, None, fx=self._factor, fy=self._factor, interpolation=cv2.INTER_AREA)
+        return cv2.blur(
+            cv2.resize(grey, None, fx=self._factor, fy=self._factor, interpolation=cv2.INTER_AREA), (blur, blur)
+        )
 
     def is_still(self, picture: Array) -> bool:
         if self._corners is None or len(self._corners) < 12:
             return True
         grey = self._grey(picture)
         grey = cv2.convertScaleAbs(grey, alpha=float(self._first.mean() / (grey.mean() + 1e-3)))
-        found, is_found, _ = cv2.calcOpticalFlowPyrLK(self._first, grey, self._corners, self._corners.copy())
+        found, is_found, _ = cv2.calcOpticalFlowPyrLK(
+            self._first, grey, self._corners, self._corners.copy(), maxLevel=1
+        )
         return bool(((np.linalg.norm(found - self._corners, axis=2) < _STILL_PIXELS) & (is_found > 0)).mean() > 0.3)
 
 
@@ -104,9 +111,7 @@ def _again(finder: Finder, picture: Array, last: Sighting) -> Sighting | None:
     return min(people, key=lambda each: np.linalg.norm(each.window[0] - last.window[0]), default=None)
 
 
-def survey(
-    finder: Finder, clip: Clip, span: Array, wanted: Array, report: Callable[[float], None]
-) -> list[Track]:
+def survey(finder: Finder, clip: Clip, span: Array, wanted: Array, report: Callable[[float], None]) -> list[Track]:
     """Over the `span` of its seconds, of the people who are there during those `wanted`."""
     first, last = clip.nearest(span)
     step = max(round(clip.rate / np.clip(_SAMPLES / (clip.times[last] - clip.times[first] + 1e-3), *_RATES)), 1)

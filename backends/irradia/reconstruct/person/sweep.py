@@ -14,15 +14,15 @@ import cv2
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import avg_pool2d, pad
+from torch.nn.functional import avg_pool2d
 
 from ...gi.arrays import DEVICE, Float, UInt32, Vec3, dr, grey, uniform
 from ...gi.fused import load, store
 from ...scene.data import Array
 from ..pinhole import Pinhole
 from ..views import pixel_grid
-from .grids import Eye, Field, Planes
 from .filters import grown, shrunk
+from .grids import Eye, Field, Planes
 from .matte import Cut
 from .tracing import trace
 
@@ -87,7 +87,9 @@ class Sweep:
             self._pictures[index] = Eye(cut.pinhole.resized(size)), Planes(cv2.GaussianBlur(pixels, (0, 0), 0.6))
         return self._pictures[index]
 
-    def _moments(self, rows: Tensor, pair: list[tuple[Eye, Planes]], view: Pinhole, hull: Field, reach: float) -> Tensor:
+    def _moments(
+        self, rows: Tensor, pair: list[tuple[Eye, Planes]], view: Pinhole, hull: Field, reach: float
+    ) -> Tensor:
         """[N, layers, 12], from each cell's point and its three steps."""
         lane, room = dr.arange(UInt32, len(rows) * _LAYERS), hull.reader()
         row, shift = load(rows, lane // _LAYERS), (Float(lane % _LAYERS) * (2 / (_LAYERS - 1)) - 1) * uniform(reach)
@@ -117,7 +119,9 @@ class Sweep:
         points, normals = hits.points[is_fit], hits.normals[is_fit]
         rays = (points - new(view.position)) / hits.depths[is_fit, None]
         slant = -(normals * rays).sum(1, keepdim=True).clamp(max=-0.3)
-        steps = [_CELL_M * (axis + rays * (normals * axis).sum(1, keepdim=True) / slant) for axis in new(view.rotation[:2])]
+        steps = [
+            _CELL_M * (axis + rays * (normals * axis).sum(1, keepdim=True) / slant) for axis in new(view.rotation[:2])
+        ]
         pictures = [self._picture(*each) for each in zip(pair, distances, strict=True)]
         moments = self._moments(torch.cat([points, rays, *steps], 1), pictures, view, hull, reach)
 
@@ -137,7 +141,7 @@ class Sweep:
         cost = 0.5 * (1 - likeness).clamp(0, 1.1) + 2.5 * gap.clamp(max=0.15)
         cost = torch.lerp(cost, torch.full_like(cost, 0.8), (1 - 2 * moments[..., 0]).clamp(0, 1))
         ones = torch.ones_like(cost[:, :1])
-        cost = sum(share * spread(cost, radius) / spread(ones, radius) for share, radius in ((0.5, 1), (0.5, 4)))
+        cost = (spread(cost, 1) / spread(ones, 1) + spread(cost, 4) / spread(ones, 4)) / 2
         shifts = torch.linspace(-reach, reach, _LAYERS, device=DEVICE)
         cost = cost + 0.04 * (shifts / 0.04) ** 2 - 15 * (moments[..., 11] + 0.004).clamp(max=0)
         chances = (cost / -0.02).softmax(1)

@@ -49,14 +49,20 @@ def losses(network: Hireff, sample: Sample) -> dict[str, Tensor]:
             depths = network.depths(network.read(sample.small))[:, :1]
     else:
         depths = sample.depths * scale
-    small, fine = (interpolate(sample.truths[:count], each.shape[2:], mode="area") for each in (found.masks, found.attributes))
+    small, fine = (
+        interpolate(sample.truths[:count], each.shape[2:], mode="area") for each in (found.masks, found.attributes)
+    )
     splats, pictures = gaussians(found, cameras[:count], fine[:, 3] > 0.5), []
     for camera, truth in zip(cameras, sample.truths, strict=True):
         color, alpha = shot(splats, camera, float(depths.median()))
         picture, wanted = color + 1 - alpha, truth[:3] * truth[3] + 1 - truth[3]
-        pictures.append(((picture - wanted).abs() * (1 + 2 * truth[3])).mean() + 0.2 * (1 - block_ssim(picture, wanted).mean()))
+        pictures.append(
+            ((picture - wanted).abs() * (1 + 2 * truth[3])).mean() + 0.2 * (1 - block_ssim(picture, wanted).mean())
+        )
     poses, mask = found.poses.new_tensor(encoded(cameras[:count])), small[:, 3:]
-    poses[:, 3:7] *= (poses[:, 3:7] * found.poses[:, 3:7].detach()).sum(1, keepdim=True).sign()  # either sign is the turn
+    poses[:, 3:7] *= (
+        (poses[:, 3:7] * found.poses[:, 3:7].detach()).sum(1, keepdim=True).sign()
+    )  # either sign is the turn
     dice = 1 - 2 * (found.masks * mask).sum() / (found.masks.sum() + mask.sum() + 1e-6)
     return {
         "cameras": huber_loss(found.poses, poses),

@@ -68,7 +68,7 @@ class DenseHead(nn.Module):
             self.scratch[f"refinenet{level}"] = _Fusion(width, takes_skip=level < 4)
 
     def fused(self, tapped: list[Tensor], picture: tuple[int, ...]) -> Tensor:
-        """[N, features / 2, 8 a patch, 8 a patch], from each tap's [N, tokens, 2C], for pictures of this height and width."""
+        """[N, features / 2, 8 rows, 8 columns], from each tap's [N, tokens, 2C], for pictures of this shape."""
         rows, columns, levels = picture[0] // PATCH, picture[1] // PATCH, []
         for level, (tokens, project, resize) in enumerate(
             zip(tapped, self.projects, self.resize_layers, strict=True), 1

@@ -81,7 +81,9 @@ class EdgeNext(nn.Module):
         second = nn.Sequential(*(_Local(2 * width) for _ in range(3)), _Global(2 * width))
         self.stages = nn.ModuleList([nn.Sequential(_Local(width), _Local(width)), second])
         # A classifier's, which the checkpoint holds and nothing reads.
-        self.norm, self.head = (each.requires_grad_(False) for each in (nn.LayerNorm(2 * width), nn.Linear(2 * width, 1000)))
+        self.norm, self.head = (
+            each.requires_grad_(False) for each in (nn.LayerNorm(2 * width), nn.Linear(2 * width, 1000))
+        )
 
     def forward(self, pictures: Tensor) -> tuple[Tensor, Tensor]:
         """Features at a quarter of their size, and twice as many at an eighth."""

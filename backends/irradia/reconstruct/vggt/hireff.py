@@ -58,7 +58,9 @@ class SideTunedHead(DenseHead):
         planes = self.upsample0(self.feature_fuse0(torch.cat([planes, eighth], 1)))
         planes = torch.cat([planes, interpolate(quarter, planes.shape[2:], mode="bilinear")], 1)
         planes = self.upsample1(self.feature_fuse1(planes))
-        return torch.cat([head(planes) for head in (self.opacity_head, self.scale_head, self.rot_head, self.color_head)], 1)
+        return torch.cat(
+            [head(planes) for head in (self.opacity_head, self.scale_head, self.rot_head, self.color_head)], 1
+        )
 
 
 @dataclass
