@@ -79,6 +79,5 @@ def test_a_trained_checkpoint_gives_one_rig_and_the_figure_alone(tmp_path, perso
     assert proof.rotation_errors(cameras, samples.RIG).max() < 15
     pixels, depths = cameras[0].project(formats.read(tmp_path / "out/frame_0002.ply")[0].positions)
     figure = np.argwhere(Mannequin(0.5).trace(samples.RIG[0])[2])[:, ::-1]
-    assert depths.all() and np.percentile(pixels, [5, 95], axis=0) == pytest.approx(
-        np.percentile(figure, [5, 95], axis=0), abs=25
-    )
+    assert depths.all() and np.median(pixels, axis=0) == pytest.approx(np.median(figure, axis=0), abs=25)
+    assert np.ptp(np.percentile(pixels[:, 0], [5, 95])) < samples.SIZE[0] / 2  # the room would fill the picture

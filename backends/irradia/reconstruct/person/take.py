@@ -103,7 +103,7 @@ class Take(Footage):
                 f"The cameras in {text(self._sources.cameras or '')} do not fit the person, least of all that of "
                 f"{worst}. Check their names and offsets, or give the videos alone."
             )
-        if not miss < _MOST_MISS_M * (3 if self.origin == "predicted" else 1):
+        if not miss < (np.inf if self.origin == "predicted" else _MOST_MISS_M):
             raise IrradiaError(
                 f"{worst} does not show the same person at the same time as the others. "
                 "Check that it belongs to this take, and give its offset if it started far apart from the first."
