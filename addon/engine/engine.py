@@ -9,6 +9,7 @@ import bpy
 from irradia.errors import Cancelled, explain
 
 from .. import identity
+from ..export.passes import PASSES, enabled_passes
 from ..export.scene import Exporter
 from . import final
 from .viewport import Viewport
@@ -47,6 +48,6 @@ class IrradiaEngine(bpy.types.RenderEngine):
 
     def update_render_passes(self, scene: bpy.types.Scene, layer: bpy.types.ViewLayer) -> None:
         self.register_pass(scene, layer, "Combined", 4, "RGBA", "COLOR")
-        for name in final.enabled_passes(layer):
-            label, _, channels, kind = final.PASSES[name]
+        for name in enabled_passes(layer):
+            label, _, channels, kind = PASSES[name]
             self.register_pass(scene, layer, label, len(channels), channels, kind)

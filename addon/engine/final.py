@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
 
@@ -10,21 +10,15 @@ import bpy
 import numpy as np
 
 from irradia.errors import Cancelled
-from irradia.scene.data import Progress, Tile
+from irradia.scene.data import Array, Progress, Scene, Tile, View
 from irradia.worker.protocol import Close
 
 from ..export import differences
+from ..export.passes import PASSES, enabled_passes
 from ..export.scene import Exporter
 from ..export.view import read_view, view_differences
-from . import worker
+from . import catchers, worker
 
-_DIFFUSE_COLOR = "Diffuse Color" if bpy.app.version >= (5, 0) else "DiffCol"
-# Ours, then Blender's name, the view layer's switch, the channels, and the socket's type.
-PASSES = {
-    "depth": ("Depth", "use_pass_z", "Z", "VALUE"),
-    "normal": ("Normal", "use_pass_normal", "XYZ", "VECTOR"),
-    "albedo": (_DIFFUSE_COLOR, "use_pass_diffuse_color", "RGB", "COLOR"),
-}
 _MOST_WARNINGS = 20  # in the status bar's log; the console gets them all
 
 on_progress: list[Callable[[Progress], None]] = []
@@ -33,10 +27,6 @@ on_progress: list[Callable[[Progress], None]] = []
 def _check_cancel(engine: bpy.types.RenderEngine) -> None:
     if engine.test_break():
         raise Cancelled
-
-
-def enabled_passes(layer: bpy.types.ViewLayer) -> list[str]:
-    return [name for name, (_, switch, _, _) in PASSES.items() if getattr(layer, switch)]
 
 
 def render(engine: bpy.types.RenderEngine, depsgraph: bpy.types.Depsgraph, exporter: Exporter) -> None:
@@ -51,7 +41,7 @@ def render(engine: bpy.types.RenderEngine, depsgraph: bpy.types.Depsgraph, expor
     process = worker.get()  # first, so that it starts up during the export
     engine.update_stats("", "Exporting the scene")
     scene, found = exporter.export(depsgraph, check_cancel)
-    found = view_differences(depsgraph.scene_eval, engine.camera_override) + found
+    found = view_differences(depsgraph.scene_eval, layer, engine.camera_override) + found
     differences.remember(depsgraph.scene, found)
     for index, difference in enumerate(found):
         if index < _MOST_WARNINGS:
@@ -59,18 +49,36 @@ def render(engine: bpy.types.RenderEngine, depsgraph: bpy.types.Depsgraph, expor
         else:
             print(f"Warning: {difference}")
 
-    shown = None
-    with closing(process.render(scene, view)) as events:
-        for event in events:
-            check_cancel()
-            if isinstance(event, Tile):
-                _write(engine, layer.name, event)
-            elif isinstance(event, Progress) and event != shown:
-                engine.update_stats(f"Irradia on {process.device}" if process.device else "Irradia", event.stage)
-                engine.update_progress(event.fraction)
-                for listener in on_progress:
-                    listener(event)
-                shown = event
+    def tiles(scene: Scene, view: View) -> Iterator[Tile]:
+        shown = None
+        with closing(process.render(scene, view)) as events:
+            for event in events:
+                check_cancel()
+                if isinstance(event, Tile):
+                    yield event
+                elif isinstance(event, Progress) and event != shown:
+                    engine.update_stats(f"Irradia on {process.device}" if process.device else "Irradia", event.stage)
+                    engine.update_progress(event.fraction)
+                    for listener in on_progress:
+                        listener(event)
+                    shown = event
+
+    if any(model.is_catcher for model in scene.models):
+        without, _ = exporter.export(depsgraph, check_cancel, hides_catchers=True)
+        passes = catchers.with_shadows(scene, without, view, lambda scene, view: _joined(tiles(scene, view), view))
+        _write(engine, layer.name, Tile(0, 0, passes))
+    else:
+        for tile in tiles(scene, view):
+            _write(engine, layer.name, tile)
+
+
+def _joined(tiles: Iterator[Tile], view: View) -> dict[str, Array]:
+    passes: dict[str, Array] = {}
+    for tile in tiles:
+        passes = passes or {k: np.empty((*view.size[::-1], v.shape[2]), np.float32) for k, v in tile.passes.items()}
+        for name, pixels in tile.passes.items():
+            passes[name][tile.y : tile.y + len(pixels), tile.x : tile.x + pixels.shape[1]] = pixels
+    return passes
 
 
 def preview(engine: bpy.types.RenderEngine, depsgraph: bpy.types.Depsgraph, exporter: Exporter) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
 
@@ -22,8 +23,9 @@ from irradia.scene.expression import (
     texture,
 )
 
-from .graph import Node, Translator, Unsupported
+from .graph import Node, Translator
 from .math_nodes import floor, less, maximum, minimum
+from .spectra import COLDEST_K, HOTTEST_K, blackbody
 
 _TABLE = 257  # entries from 0 to 1
 
@@ -122,16 +124,41 @@ def _hue_saturation(node: Node) -> Expr:
     return maximum(lerp(node["Color"], color, node["Fac"]), 0)
 
 
+def _other_curves(node: Node) -> Expr:
+    """The Float Curve and the Vector Curves, over the span of their points."""
+    mapping = node.node.mapping
+    mapping.initialize()
+    ends = [point.location[0] for curve in mapping.curves for point in curve.points]
+    low, span = min(ends), max(max(ends) - min(ends), 1e-6)
+
+    def bent(curve: Any, value: Expr) -> Expr:
+        place = (value - low) * (1 / span)
+        inside = _tabulated(lambda x: [mapping.evaluate(curve, low + x * span)] * 4, place)
+        before, start, end, after = (mapping.evaluate(curve, low + x * span) for x in (-1, 0, 1, 2))
+        return inside + minimum(place, 0) * (start - before) + maximum(place - 1, 0) * (after - end)
+
+    parts = [bent(curve, value) for curve, value in zip(mapping.curves, split(node[1]), strict=False)]
+    return lerp(node[1], combine(*parts) if len(parts) == 3 else parts[0], node[0])
+
+
+def _blackbody(node: Node) -> Expr:
+    span = HOTTEST_K - COLDEST_K
+    return _tabulated(lambda x: [*blackbody(COLDEST_K + x * span), 1], (node[0] - COLDEST_K) * (1 / span))
+
+
 def _separate(node: Node) -> Expr:
+    channels = split(node[0]) if node.node.mode == "RGB" else _to_hsv(node[0])
     if node.node.mode == "HSL":
-        raise Unsupported("its HSL mode is left out", node[0])
-    channels = _to_hsv(node[0]) if node.node.mode == "HSV" else split(node[0])
+        hue, saturation, value = channels
+        lightness = value * (1 - saturation * 0.5)
+        channels = hue, (value - lightness) / minimum(lightness, 1 - lightness), lightness
     return channels[list(node.node.outputs).index(node.output)]
 
 
 def _combine(node: Node) -> Expr:
     if node.node.mode == "HSL":
-        node.note("its HSL mode is rendered as HSV")
+        value = node[2] + node[1] * minimum(node[2], 1 - node[2])
+        return _from_hsv(node[0], (value - node[2]) * 2 / value, value)
     return (combine if node.node.mode == "RGB" else _from_hsv)(node[0], node[1], node[2])
 
 
@@ -140,6 +167,9 @@ COLOR_NODES: dict[str, Translator] = {
     "MIX_RGB": _mix,
     "VALTORGB": _ramp,
     "CURVE_RGB": _curves,
+    "CURVE_FLOAT": _other_curves,
+    "CURVE_VEC": _other_curves,
+    "BLACKBODY": _blackbody,
     "HUE_SAT": _hue_saturation,
     "SEPARATE_COLOR": _separate,
     "COMBINE_COLOR": _combine,

@@ -9,11 +9,12 @@ from typing import Any
 
 import bpy
 
-from irradia.scene.data import Image
-from irradia.scene.expression import LUMINANCE, Expr, dot, lift
+from irradia.scene.data import Array, Image
+from irradia.scene.expression import LUMINANCE, ZERO, Expr, Input, dot, lift, read
 from irradia.scene.surface import Shader, Surface, shader
 
 Translator = Callable[["Node"], Any]
+ImageLoader = Callable[[bpy.types.Image, int], Image]  # with a UDIM tile's number, or 0
 
 
 class Unsupported(Exception):  # noqa: N818
@@ -29,8 +30,11 @@ class Graph:
     """One material, lamp or world that is being translated."""
 
     translate: Translator
-    load_image: Callable[[bpy.types.Image], Image]
+    load_image: ImageLoader
     is_world: bool = False
+    pass_index: int = 0
+    normal: Expr = ZERO  # of the shaders that are given none; zero for the mesh's own
+    profiles: list[Array] | None = None  # in a lamp: those of its IES nodes
     notes: list[tuple[str, str]] = field(default_factory=list)  # node name, message
     gaps: list[tuple[str, str]] = field(default_factory=list)  # the notes that baking with Cycles would mend
 
@@ -58,10 +62,7 @@ class Scope:
         fed = self.feed(socket)
         if fed is not None:
             return fed
-        if socket.type == "SHADER":
-            return shader()
-        default = getattr(socket, "default_value", 0)
-        return lift(default if isinstance(default, int | float) else (*default, 0)[:3])
+        return shader() if socket.type == "SHADER" else Node.constant(socket)
 
     def _passed_on(self, socket: bpy.types.NodeSocket) -> Any:
         """As `value`, but a socket that hides its value passes on the lack of a link, as a Normal's must."""
@@ -132,6 +133,20 @@ class Node:
 
     def __contains__(self, key: str | int) -> bool:
         return key < len(self._inputs) if isinstance(key, int) else any(s.name == key for s in self._inputs)
+
+    def get(self, key: str, otherwise: float) -> Expr:
+        """An input that the node's settings may hide."""
+        return self[key] if key in self else lift(otherwise)
+
+    @staticmethod
+    def constant(socket: bpy.types.NodeSocket) -> Expr:
+        default = getattr(socket, "default_value", 0)
+        return lift(default if isinstance(default, int | float) else (*default, 0)[:3])
+
+    def normal(self, key: str = "Normal") -> Expr:
+        """What is linked to a normal's input, or else the surface's own."""
+        own = self.scope.graph.normal
+        return self.linked(key, read(Input.NORMAL) if own.equals(0) else own)
 
     def linked(self, key: str, otherwise: Expr) -> Expr:
         """An input that means something else than its number when nothing is linked to it."""

@@ -1,4 +1,4 @@
-"""Nodes that read the surface point, the ray, or an image."""
+"""Nodes that read the surface point, the ray or the object."""
 
 from __future__ import annotations
 
@@ -16,20 +16,15 @@ from irradia.scene.expression import (
     dot,
     lerp,
     lift,
-    normalize,
-    panorama,
     read,
     saturate,
-    texture,
+    split,
 )
 
 from .graph import Node, Translator, Unsupported
-from .images import has_own_alpha
-from .math_nodes import less, mapped, maximum, minimum
-from .meshes import COLOR, GENERATED, NAMED, TANGENT, UV
-
-_MISSING_IMAGE = lift((1, 0, 1))
-_EXTENSIONS = {"REPEAT": 0, "EXTEND": Lookup.EXTEND, "CLIP": Lookup.CLIP, "MIRROR": Lookup.MIRROR}
+from .ies import read_profile
+from .math_nodes import less, maximum, minimum
+from .meshes import COLOR, GENERATED, NAMED, STRAND, UV
 
 
 def _pick(node: Node, outputs: dict[str, Expr], fallback: Expr = ZERO) -> Expr:
@@ -82,56 +77,37 @@ def _attribute(node: Node) -> Expr:
     return _stored(node, NAMED + node.node.attribute_name)
 
 
-def _image(node: Node) -> Expr:
-    source, wants_alpha = node.node, node.output.name == "Alpha"
-    if not source.image:
-        return ONE if wants_alpha else _MISSING_IMAGE
+def _object_info(node: Node) -> Expr:
+    alpha, index, random = split(read(Input.OBJECT_NUMBERS))
+    outputs = {"Location": read(Input.OBJECT_LOCATION), "Color": read(Input.OBJECT_COLOR), "Alpha": alpha}
+    outputs |= {"Object Index": index, "Material Index": lift(node.scope.graph.pass_index), "Random": random}
+    return _pick(node, outputs)
+
+
+def _curves_info(node: Node) -> Expr:
+    intercept, random, length = split(attribute(STRAND))
+    return _pick(node, {"Is Strand": less(0, length), "Intercept": intercept, "Random": random, "Length": length})
+
+
+def _falloff(node: Node) -> Expr:
+    if node.output.name != "Quadratic" or not node["Smooth"].equals(0):
+        raise Unsupported("its falloff is rendered as plain Quadratic", node["Strength"])
+    return node["Strength"]
+
+
+def _ies(node: Node) -> Expr:
+    profiles = node.scope.graph.profiles
+    if profiles is None or profiles or node.linked("Vector", ZERO) is not ZERO:
+        raise Unsupported("it is read only once in a point or spot lamp, with no Vector", node["Strength"])
     try:
-        image = node.scope.graph.load_image(source.image)
+        profiles.append(read_profile(node.node))
     except IrradiaError as error:
         node.note(str(error))
-        return ONE if wants_alpha else _MISSING_IMAGE
-    if source.image.source in ("TILED", "SEQUENCE", "MOVIE"):
-        node.note("only one tile or frame of its image is used")
-    if source.interpolation in ("Cubic", "Smart"):
-        node.note("its interpolation is rendered as Linear")
-    flags = Lookup.NEAREST * (source.interpolation == "Closest") | Lookup.ALPHA * wants_alpha
-    if source.type == "TEX_ENVIRONMENT":
-        value = panorama(image, _placed(node, node.linked("Vector", read(Input.POSITION))), flags)
-    else:
-        # Cycles restores the colour under the alpha only where the material uses that alpha.
-        flags |= Lookup.UNPREMULTIPLY * (source.outputs["Alpha"].is_linked and has_own_alpha(source.image))
-        uv = node.linked("Vector", ZERO if node.scope.graph.is_world else attribute(UV))
-        value = texture(image, _placed(node, uv), flags | _EXTENSIONS[source.extension])
-    if source.projection not in ("FLAT", "EQUIRECTANGULAR"):
-        raise Unsupported(f"its {source.projection.replace('_', ' ').title()} projection is left out", value)
-    return value
-
-
-def _placed(node: Node, vector: Expr) -> Expr:
-    """Applies the mapping that a texture node keeps in the sidebar."""
-    own = node.node.texture_mapping
-    return mapped(own.vector_type, vector, *(lift(tuple(part)) for part in (own.translation, own.rotation, own.scale)))
-
-
-def _normal_map(node: Node) -> Expr:
-    color, strength, space = node["Color"], maximum(node["Strength"], 0), node.node.space
-    if getattr(node.node, "convention", "OPENGL") == "DIRECTX":
-        color = color * (1, -1, 1) + (0, 1, 0)
-    if space == "TANGENT":
-        return apply("normal_map", color, attribute(TANGENT + node.node.uv_map), strength)
-    if "OBJECT" in space:
-        node.note("its object space is taken as world space")
-    normal = normalize((color * 2 - 1) * ((1, -1, -1) if "BLENDER" in space else 1))
-    return normalize(lerp(read(Input.NORMAL), normal * (1 - read(Input.BACKFACING) * 2), strength))
-
-
-def _bump(node: Node) -> Expr:
-    raise Unsupported("bump is left out", node.linked("Normal", read(Input.NORMAL)))
+    return node["Strength"]
 
 
 def _fresnel(node: Node) -> Expr:
-    cosine = dot(node.linked("Normal", read(Input.NORMAL)), read(Input.INCOMING))
+    cosine = dot(node.normal(), read(Input.INCOMING))
     if node.output.name == "Facing":
         blend = minimum(saturate(node["Blend"]), 1 - 1e-5)
         exponent = lerp(lift(0.5) / (1 - blend), blend * 2, less(blend, 0.5))
@@ -141,11 +117,6 @@ def _fresnel(node: Node) -> Expr:
     return apply("fresnel", cosine, lerp(eta, ONE / eta, read(Input.BACKFACING)))
 
 
-def _constant(node: Node) -> Expr:
-    value = node.output.default_value
-    return lift(value if isinstance(value, float) else tuple(value))
-
-
 INPUT_NODES: dict[str, Translator] = {
     "TEX_COORD": _coordinates,
     "NEW_GEOMETRY": _geometry,
@@ -153,9 +124,10 @@ INPUT_NODES: dict[str, Translator] = {
     "UVMAP": lambda node: attribute(UV + node.node.uv_map),
     "VERTEX_COLOR": lambda node: _stored(node, COLOR + node.node.layer_name),
     "ATTRIBUTE": _attribute,
-    "NORMAL_MAP": _normal_map,
-    "BUMP": _bump,
-    **dict.fromkeys(("TEX_IMAGE", "TEX_ENVIRONMENT"), _image),
+    "OBJECT_INFO": _object_info,
+    "HAIR_INFO": _curves_info,
+    "LIGHT_FALLOFF": _falloff,
+    "TEX_IES": _ies,
     **dict.fromkeys(("FRESNEL", "LAYER_WEIGHT"), _fresnel),
-    **dict.fromkeys(("VALUE", "RGB"), _constant),
+    **dict.fromkeys(("VALUE", "RGB"), lambda node: node.constant(node.output)),
 }

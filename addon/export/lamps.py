@@ -10,7 +10,8 @@ import numpy as np
 from irradia.scene.data import Array, Lamp, Ray
 
 from .differences import Difference
-from .materials import ImageLoader, read_shader, uses_nodes
+from .graph import ImageLoader
+from .materials import read_shader, uses_nodes
 
 
 def read_lamp(
@@ -24,8 +25,9 @@ def read_lamp(
         power *= light.temperature_color
     if not light.normalize:
         power *= light.area(matrix_world=world_from_lamp.T.tolist())
+    profiles: list[Array] | None = [] if light.type in ("POINT", "SPOT") else None
     if uses_nodes(light):
-        surface, graph = read_shader(light.node_tree, load_image)
+        surface, graph = read_shader(light.node_tree, load_image, profiles=profiles)
         notes = graph.notes
         if surface.emission.is_constant:
             power *= surface.emission.data
@@ -41,6 +43,7 @@ def read_lamp(
         shape = {"kind": kind, "size": sides, "cone": light.spread}
     else:
         shape = {"kind": light.type, "radius": light.shadow_soft_size, "soft_falloff": light.use_soft_falloff}
+        shape["profile"] = profiles[0] if profiles else None
         shape |= {"cone": light.spot_size, "blend": light.spot_blend} if light.type == "SPOT" else {}
     visibility = visibility & ~Ray.SHADOW | Ray.SHADOW * light.use_shadow
     red, green, blue = power.tolist()

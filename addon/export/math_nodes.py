@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from math import pi
+from math import e, pi
 
 from irradia.scene.expression import (
     ONE,
@@ -15,6 +15,7 @@ from irradia.scene.expression import (
     combine,
     dot,
     lerp,
+    lift,
     normalize,
     saturate,
     split,
@@ -24,6 +25,7 @@ from irradia.scene.expression import (
 from .graph import Node, Translator, Unsupported
 
 floor, minimum, maximum, sine = (partial(apply, op) for op in ("floor", "minimum", "maximum", "sine"))
+_exp = partial(apply, "power", e)
 
 
 def less(a: Expr | float, b: Expr | float) -> Expr:
@@ -38,8 +40,31 @@ def _truncate(a: Expr) -> Expr:
     return floor(absolute(a)) * _sign(a)
 
 
-def _length(a: Expr) -> Expr:
+def length(a: Expr) -> Expr:
     return sqrt(dot(a, a))
+
+
+def fraction(a: Expr) -> Expr:
+    return a - floor(a)
+
+
+def cosine(a: Expr) -> Expr:
+    return sine(a + pi / 2)
+
+
+def _arcsine(a: Expr) -> Expr:
+    return apply("arctan2", a, sqrt(1 - a * a))
+
+
+def _smooth_minimum(a: Expr, b: Expr, width: Expr) -> Expr:
+    overlap = maximum(width - absolute(a - b), 0) / width
+    return minimum(a, b) - overlap * overlap * overlap * width * (1 / 6)
+
+
+def _refract(ray: Expr, normal: Expr, eta: Expr) -> Expr:
+    facing = dot(normalize(normal), ray)
+    square = 1 - eta * eta * (1 - facing * facing)
+    return (ray * eta - normalize(normal) * (eta * facing + sqrt(square))) * (1 - less(square, 0))
 
 
 # Shared by Math and Vector Math. Each takes the inputs that the node shows.
@@ -53,7 +78,21 @@ _OPERATIONS: dict[str, Callable[..., Expr]] = {
     "POWER": partial(apply, "power"),
     "SQRT": sqrt,
     "INVERSE_SQRT": lambda a: ONE / sqrt(a),
-    "EXPONENT": partial(apply, "power", 2.718281828459045),
+    "EXPONENT": _exp,
+    "LOGARITHM": lambda a, b: apply("logarithm", a) / apply("logarithm", b),
+    "SMOOTH_MIN": _smooth_minimum,
+    "SMOOTH_MAX": lambda a, b, c: _smooth_minimum(a * -1, b * -1, c) * -1,
+    "WRAP": lambda a, high, low: fraction((a - low) / (high - low)) * (high - low) + low,
+    "PINGPONG": lambda a, b: absolute(fraction((a - b) / (b * 2)) * b * 2 - b),
+    "ARCSINE": _arcsine,
+    "ARCCOSINE": lambda a: pi / 2 - _arcsine(a),
+    "SINH": lambda a: (_exp(a) - _exp(a * -1)) * 0.5,
+    "COSH": lambda a: (_exp(a) + _exp(a * -1)) * 0.5,
+    "TANH": lambda a: 1 - lift(2) / (_exp(minimum(a, 20) * 2) + 1),
+    "PROJECT": lambda a, b: b * (dot(a, b) / dot(b, b)),
+    "REFLECT": lambda a, b: a - b * (dot(a, b) * 2 / dot(b, b)),
+    "REFRACT": _refract,
+    "FACEFORWARD": lambda a, b, c: a * (less(dot(b, c), 0) * 2 - 1),
     "ABSOLUTE": absolute,
     "MINIMUM": minimum,
     "MAXIMUM": maximum,
@@ -65,22 +104,22 @@ _OPERATIONS: dict[str, Callable[..., Expr]] = {
     "FLOOR": floor,
     "CEIL": lambda a: floor(a * -1) * -1,
     "TRUNC": _truncate,
-    "FRACT": lambda a: a - floor(a),
-    "FRACTION": lambda a: a - floor(a),
+    "FRACT": fraction,
+    "FRACTION": fraction,
     "MODULO": lambda a, b: (a - _truncate(a / b) * b) * (b / b),
     "FLOORED_MODULO": lambda a, b: (a - floor(a / b) * b) * (b / b),
     "SNAP": lambda a, b: floor(a / b) * b,
     "SINE": sine,
-    "COSINE": lambda a: sine(a + pi / 2),
-    "TANGENT": lambda a: sine(a) / sine(a + pi / 2),
+    "COSINE": cosine,
+    "TANGENT": lambda a: sine(a) / cosine(a),
     "ARCTANGENT": lambda a: apply("arctan2", a, 1),
     "ARCTAN2": partial(apply, "arctan2"),
     "RADIANS": lambda a: a * (pi / 180),
     "DEGREES": lambda a: a * (180 / pi),
     "DOT_PRODUCT": dot,
     "CROSS_PRODUCT": partial(apply, "cross"),
-    "LENGTH": _length,
-    "DISTANCE": lambda a, b: _length(a - b),
+    "LENGTH": length,
+    "DISTANCE": lambda a, b: length(a - b),
     "NORMALIZE": normalize,
 }
 
@@ -117,7 +156,7 @@ def _turned(vector: Expr, euler: Expr, inverse: bool = False) -> Expr:
     turns = list(zip(((1, 0, 0), (0, 1, 0), (0, 0, 1)), split(euler * (-1 if inverse else 1)), strict=True))
     for axis, angle in reversed(turns) if inverse else turns:
         if not angle.equals(0):
-            vector = vector * lerp(sine(angle + pi / 2), 1, axis) + apply("cross", sine(angle) * axis, vector)
+            vector = vector * lerp(cosine(angle), 1, axis) + apply("cross", sine(angle) * axis, vector)
     return vector
 
 
@@ -134,12 +173,26 @@ def _mapping(node: Node) -> Expr:
     return mapped(node.node.vector_type, node["Vector"], location, node["Rotation"], node["Scale"])
 
 
+def _rotate(node: Node) -> Expr:
+    source, vector = node.node, node["Vector"] - node["Center"]
+    if source.rotation_type == "EULER_XYZ":
+        return _turned(vector, node["Rotation"], source.invert) + node["Center"]
+    axis = normalize(node["Axis"]) if "Axis" in node else lift([name == source.rotation_type[0] for name in "XYZ"])
+    angle = node["Angle"] * (-1 if source.invert else 1) * dot(axis, axis)
+    return (
+        lerp(axis * dot(axis, vector), vector, cosine(angle))
+        + apply("cross", axis, vector) * sine(angle)
+        + node["Center"]
+    )
+
+
 MATH_NODES: dict[str, Translator] = {
     "MATH": _math,
     "VECT_MATH": _math,
     "CLAMP": _clamp,
     "MAP_RANGE": _map_range,
     "MAPPING": _mapping,
+    "VECTOR_ROTATE": _rotate,
     "SEPXYZ": lambda node: split(node[0])["XYZ".index(node.output.name)],
     "COMBXYZ": lambda node: combine(node[0], node[1], node[2]),
 }

@@ -12,6 +12,7 @@ from irradia.scene.data import Array, Mesh
 
 # An attribute's name is one of these, then the layer's name or nothing for the default layer.
 UV, TANGENT, COLOR, NAMED, GENERATED = "uv:", "tangent:", "color:", "named:", "generated:"
+STRAND = "strand:"  # of hair: how far along it a point lies, a random number, and its length
 
 _MAX_COORDINATE = 1e15  # Embree's limit is near 1e18
 # By data type: the property that holds the values, how many, and of what type.
@@ -26,14 +27,16 @@ _LAYOUTS: dict[str, tuple[str, int, Any]] = {
 }
 
 
-def _read(collection: Any, name: str, width: int, dtype: Any) -> Array:
+def read_array(collection: Any, name: str, width: int, dtype: Any) -> Array:
     values = np.empty((len(collection), width), dtype)
     collection.foreach_get(name, values.reshape(-1))
     return values
 
 
-def _values(layer: bpy.types.Attribute) -> Array:
-    return _read(layer.data, *_LAYOUTS[layer.data_type])
+def read_layer(layer: bpy.types.Attribute) -> Array:
+    """[N, C]; zeros for a type that shaders cannot read."""
+    layout = _LAYOUTS.get(layer.data_type)
+    return read_array(layer.data, *layout) if layout else np.zeros((len(layer.data), 1))
 
 
 def read_mesh(obj: bpy.types.Object, slot_count: int, wanted: Iterable[str]) -> tuple[Mesh | None, int]:
@@ -49,13 +52,13 @@ def read_mesh(obj: bpy.types.Object, slot_count: int, wanted: Iterable[str]) -> 
 def _triangulated(mesh: bpy.types.Mesh, slot_count: int, wanted: Iterable[str]) -> tuple[Mesh | None, int]:
     if not len(mesh.loop_triangles):
         return None, 0
-    positions = _values(mesh.attributes["position"])
-    corners = _read(mesh.loop_triangles, "loops", 3, np.uint32)
-    faces = _read(mesh.loop_triangle_polygons, "value", 1, np.int32)[:, 0]
-    triangles = _values(mesh.attributes[".corner_vert"])[:, 0].view(np.uint32).take(corners)
+    positions = read_layer(mesh.attributes["position"])
+    corners = read_array(mesh.loop_triangles, "loops", 3, np.uint32)
+    faces = read_array(mesh.loop_triangle_polygons, "value", 1, np.int32)[:, 0]
+    triangles = read_layer(mesh.attributes[".corner_vert"])[:, 0].view(np.uint32).take(corners)
 
     layer = mesh.attributes.get("material_index")
-    slots = _values(layer)[faces, 0].clip(0, slot_count - 1) if layer else np.zeros(len(faces), np.int32)
+    slots = read_layer(layer)[faces, 0].clip(0, slot_count - 1) if layer else np.zeros(len(faces), np.int32)
     order = np.argsort(slots.astype(np.uint16), kind="stable") if layer and slot_count > 1 else None
     broken = 0
     if not (valid := abs(positions) < _MAX_COORDINATE).all():
@@ -72,7 +75,7 @@ def _triangulated(mesh: bpy.types.Mesh, slot_count: int, wanted: Iterable[str]) 
         indices = {"POINT": triangles, "CORNER": corners, "FACE": np.broadcast_to(faces[:, None], corners.shape)}
         if not layer or layer.domain not in indices or layer.data_type not in _LAYOUTS:
             return None
-        return np.nan_to_num(_values(layer).astype(np.float32, copy=False)).take(indices[layer.domain], axis=0)
+        return np.nan_to_num(read_layer(layer).astype(np.float32, copy=False)).take(indices[layer.domain], axis=0)
 
     def attribute(name: str) -> Array | None:
         kind, layer_name = name.split(":", 1)
@@ -81,6 +84,8 @@ def _triangulated(mesh: bpy.types.Mesh, slot_count: int, wanted: Iterable[str]) 
             return ((positions - np.array(mesh.texspace_location, np.float32)) / (2 * size) + 0.5).take(
                 triangles, axis=0
             )
+        if name == STRAND:
+            return None
         if f"{kind}:" in (UV, TANGENT):
             default = next((uv.name for uv in mesh.uv_layers if uv.active_render), "")
             uv = at_corners(mesh.attributes.get(layer_name or default))
@@ -91,9 +96,9 @@ def _triangulated(mesh: bpy.types.Mesh, slot_count: int, wanted: Iterable[str]) 
 
     normals = None
     if mesh.normals_domain == "POINT":
-        normals = _read(mesh.vertex_normals, "vector", 3, np.float32).take(triangles, axis=0)
+        normals = read_array(mesh.vertex_normals, "vector", 3, np.float32).take(triangles, axis=0)
     elif mesh.normals_domain == "CORNER":
-        normals = _read(mesh.corner_normals, "vector", 3, np.float32).take(corners, axis=0)
+        normals = read_array(mesh.corner_normals, "vector", 3, np.float32).take(corners, axis=0)
     attributes = {name: values for name in sorted(wanted) if (values := attribute(name)) is not None}
     return Mesh(positions, triangles, slots, normals, attributes), broken
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from irradia.scene.data import Array, Camera, View
 
-from .view import read_film, window_of, without_scale
+from .view import read_film, window_of, with_optics, without_scale
 
 _FAR_M = 1e20
 
@@ -56,19 +56,27 @@ def read_camera(data: bpy.types.RegionView3D, edges: Array) -> Camera:
     return Camera(world_from_camera, window_of(projection, edges, orthographic), orthographic, clip_m)
 
 
-def _border(context: bpy.types.Context) -> Array:
-    """[2, 2]: the corners of the part to render, where the region runs from 0 to 1."""
-    space, data, render = context.space_data, context.region_data, context.scene.render
-    if data.view_perspective != "CAMERA":
-        corners = [[getattr(space, f"render_border_{end}_{axis}") for axis in "xy"] for end in ("min", "max")]
-        return np.array(corners if space.use_render_border else [[0, 0], [1, 1]], float)
+def _framed(context: bpy.types.Context) -> tuple[bpy.types.Object, Array] | None:
+    """The camera that the view looks through, and its frame's corners [2, 2], where the region runs from 0 to 1."""
+    space, data = context.space_data, context.region_data
     camera = space.camera if space.use_local_camera else context.scene.camera
-    if not (render.use_border and camera and camera.type == "CAMERA"):
-        return np.array([[0.0, 0.0], [1.0, 1.0]])
+    if not (data.view_perspective == "CAMERA" and camera and camera.type == "CAMERA"):
+        return None
     frame = np.array([data.window_matrix @ corner.to_4d() for corner in camera.data.view_frame(scene=context.scene)])
     frame = frame[:, :2] / frame[:, 3:] / 2 + 0.5
-    corners = [[getattr(render, f"border_{end}_{axis}") for axis in "xy"] for end in ("min", "max")]
-    return frame.min(axis=0) + np.ptp(frame, axis=0) * corners
+    return camera, np.array([frame.min(axis=0), frame.max(axis=0)])
+
+
+def _border(context: bpy.types.Context) -> Array:
+    """[2, 2]: the corners of the part to render, where the region runs from 0 to 1."""
+    space, render = context.space_data, context.scene.render
+    if context.region_data.view_perspective != "CAMERA":
+        corners = [[getattr(space, f"render_border_{end}_{axis}") for axis in "xy"] for end in ("min", "max")]
+        return np.array(corners if space.use_render_border else [[0, 0], [1, 1]], float)
+    if not (render.use_border and (framed := _framed(context))):
+        return np.array([[0.0, 0.0], [1.0, 1.0]])
+    low, high = framed[1]
+    return low + (high - low) * [[getattr(render, f"border_{end}_{axis}") for axis in "xy"] for end in ("min", "max")]
 
 
 def read_region(context: bpy.types.Context, pixel_size: int) -> tuple[View, tuple[int, int, int, int]] | None:
@@ -79,5 +87,9 @@ def read_region(context: bpy.types.Context, pixel_size: int) -> tuple[View, tupl
     if right <= left or top <= bottom:
         return None
     camera = read_camera(context.region_data, 2 * corners / size - 1)
+    if framed := _framed(context):
+        obj, (low, high) = framed
+        obj = obj.evaluated_get(context.view_layer.depsgraph)
+        camera = with_optics(camera, obj, context.scene.render, (corners / size - low) / (high - low))
     pixels = -((left - right) // pixel_size), -((bottom - top) // pixel_size)
     return View(camera, pixels, **read_film(context.scene)), (left, bottom, right, top)

@@ -2,22 +2,39 @@
 
 from __future__ import annotations
 
-from irradia.scene.expression import ZERO, saturate
-from irradia.scene.surface import Shader, added, gloss, principled, scaled, shader
+from math import e
+
+from irradia.scene.expression import ZERO, Expr, Input, apply, lerp, read, saturate, sqrt
+from irradia.scene.surface import (
+    Shader,
+    added,
+    coated,
+    faded,
+    gloss,
+    principled,
+    scaled,
+    shader,
+    sheen_albedo,
+    with_sheen,
+)
 
 from .graph import Node, Translator
 
+_HAIR_DEPTH = 5.9  # at the usual radial roughness
 # Inputs of the Principled BSDF that have no effect here, by what happens instead.
 _LEFT_OUT = {
     "Subsurface Weight": "subsurface scattering is rendered as diffuse",
-    "Coat Weight": "the coat is left out",
-    "Sheen Weight": "sheen is left out",
     "Anisotropic": "anisotropy is left out",
     "Anisotropy": "anisotropy is left out",
     "Diffuse Roughness": "diffuse roughness is left out",
     "Thin Film Thickness": "the thin film is left out",
     "Thin Wall": "Thin Wall is left out",
 }
+
+
+def _normal(node: Node) -> Expr:
+    """Zero for the mesh's own, which costs no instruction."""
+    return node.linked("Normal", node.scope.graph.normal) if "Normal" in node else ZERO
 
 
 def _common(node: Node) -> dict:
@@ -28,21 +45,24 @@ def _common(node: Node) -> dict:
     if distribution not in ("GGX", "MULTI_GGX"):
         node.note("its distribution is rendered as GGX")
     shape = {"roughness": node["Roughness"], "multiscatter": distribution == "MULTI_GGX"}
-    return shape | {"normal": node.linked("Normal", ZERO)}
+    return shape | {"normal": _normal(node)}
 
 
 def _principled(node: Node) -> Shader:
-    return principled(
+    base = principled(
         color=node["Base Color"],
         metallic=node["Metallic"],
         transmission=node["Transmission Weight"],
         ior=node["IOR"],
         specular_level=node["Specular IOR Level"],
         specular_tint=node["Specular Tint"],
-        alpha=node["Alpha"],
         emission=node["Emission Color"] * node["Emission Strength"],
         **_common(node),
     )
+    weight, roughness, ior, tint = (node[f"Coat {name}"] for name in ("Weight", "Roughness", "IOR", "Tint"))
+    surface = coated(base, weight, roughness, ior, tint, node.normal("Coat Normal"))
+    fibres = sheen_albedo(node["Sheen Roughness"], node.normal())
+    return faded(with_sheen(surface, node["Sheen Tint"] * node["Sheen Weight"], fibres), node["Alpha"])
 
 
 def _diffuse(node: Node) -> Shader:
@@ -50,7 +70,26 @@ def _diffuse(node: Node) -> Shader:
         node.note("it is rendered as a Diffuse BSDF")
     elif not node["Roughness"].equals(0):
         node.note(_LEFT_OUT["Diffuse Roughness"])
-    return shader(diffuse=node["Color"], normal=node.linked("Normal", ZERO) if "Normal" in node else ZERO)
+    return shader(diffuse=node["Color"], normal=_normal(node))
+
+
+def _sheen(node: Node) -> Shader:
+    if node.node.distribution != "MICROFIBER":
+        node.note("its distribution is rendered as Microfiber")
+    return shader(diffuse=node["Color"] * sheen_albedo(node["Roughness"], node.normal()), normal=_normal(node))
+
+
+def _hair(node: Node) -> Shader:
+    """Takes the colour that a mass of such hair has (Chiang and others, 2016)."""
+    node.note("it is rendered as a glossy surface of the hair's colour")
+    if "Color" in node:
+        return principled(node["Color"], 0.4)
+    if "Melanin" in node:
+        melanin = apply("logarithm", apply("maximum", 1 - node["Melanin"], 1e-4)) * -1
+        absorption = lerp((0.506, 0.841, 1.653), (0.343, 0.733, 1.924), node["Melanin Redness"]) * melanin
+    else:
+        absorption = node["Absorption Coefficient"]
+    return principled(apply("power", e, sqrt(absorption) * -_HAIR_DEPTH) * node.get("Tint", 1), 0.4)
 
 
 def _metallic(node: Node) -> Shader:
@@ -87,5 +126,9 @@ SHADER_NODES: dict[str, Translator] = {
     "MIX_SHADER": _mix,
     "ADD_SHADER": lambda node: _sum(node, node[0], node[1]),
     **dict.fromkeys(("EMISSION", "BACKGROUND"), lambda node: shader(emission=node["Color"] * node["Strength"])),
-    **dict.fromkeys(("BSDF_DIFFUSE", "BSDF_TRANSLUCENT", "SUBSURFACE_SCATTERING", "BSDF_TOON", "BSDF_SHEEN"), _diffuse),
+    "BSDF_TRANSLUCENT": lambda node: shader(translucent=node["Color"], normal=_normal(node)),
+    "BSDF_SHEEN": _sheen,
+    "HOLDOUT": lambda _: shader(holdout=read(Input.IS_CAMERA)),
+    **dict.fromkeys(("BSDF_HAIR", "BSDF_HAIR_PRINCIPLED"), _hair),
+    **dict.fromkeys(("BSDF_DIFFUSE", "SUBSURFACE_SCATTERING", "BSDF_TOON"), _diffuse),
 }

@@ -23,7 +23,8 @@ from .. import identity
 from ..second_blender import launcher
 from ..splats.webp import open_image_io
 from .differences import Difference
-from .materials import ImageLoader, read_shader, uses_nodes
+from .graph import ImageLoader
+from .materials import read_shader, uses_nodes
 from .region import Studio
 
 _KEPT_MAPS = 32  # each is 8 or 16 MB
@@ -95,7 +96,7 @@ def _baked(tree: bpy.types.NodeTree, load_image: ImageLoader, baker: Baker) -> A
             return _describe_tree(value, describe, _strength(tree) if value == tree else None)
         if isinstance(value, bpy.types.Image):
             try:
-                image = load_image(value)
+                image = load_image(value, 0)
             except IrradiaError:
                 return None
             images[image.key] = image

@@ -77,7 +77,7 @@ class IRRADIA_PT_differences(SidebarPanel):
         layout.operator("irradia.find_differences", icon="VIEWZOOM")
         if found is None:
             return
-        found = list(dict.fromkeys(view_differences(context.scene, context.scene.camera) + found))
+        found = list(dict.fromkeys(view_differences(context.scene, context.view_layer, context.scene.camera) + found))
         if not found:
             layout.label(text="None found", icon="CHECKMARK")
         for each in found[:_LISTED]:

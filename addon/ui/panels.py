@@ -7,8 +7,8 @@ from typing import Any
 import bpy
 
 from .. import identity
-from ..engine.final import PASSES
-from ..export.scene import RAY_FLAGS
+from ..export.objects import RAY_FLAGS
+from ..export.passes import PASSES
 from .setup import draw_device, draw_if_needed
 
 # EEVEE's panels for materials, lights and worlds show the node trees that Irradia reads too.
@@ -111,6 +111,7 @@ class IRRADIA_PT_ray_visibility(_Panel):
 
     def draw(self, context: bpy.types.Context) -> None:
         self.rows(context.object, *RAY_FLAGS.values())
+        self.rows(context.object, "is_shadow_catcher")
 
 
 class IRRADIA_PT_world(_Panel):

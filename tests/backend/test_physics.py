@@ -8,14 +8,14 @@ from irradia.gi.renderer import Budget
 from irradia.gi.training import shapes
 from irradia.gi.training.scenes import generate, placement
 from irradia.scene.data import Lamp, View
-from irradia.scene.surface import principled, shader
+from irradia.scene.surface import faded, principled, shader
 
 WHITE = {
     "diffuse": shader(diffuse=1),
     "plastic": principled(1, roughness=0.4),
     "rough metal": principled(1, roughness=0.8, metallic=1),
     "glass": principled(1, roughness=0.1, transmission=1),
-    "half transparent": principled(1, alpha=0.5),
+    "half transparent": faded(principled(1), 0.5),
 }
 
 

@@ -40,7 +40,7 @@ def add_light(kind, location=(0.5, -0.5, 2), **properties):
 
 
 def tree_of(owner):
-    if bpy.app.version < (5, 0):
+    if bpy.app.version < (5, int(isinstance(owner, bpy.types.Light))):
         owner.use_nodes = True
     return owner.node_tree
 

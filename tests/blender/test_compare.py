@@ -12,10 +12,14 @@ from irradia_addon.export import differences
 from irradia_addon.lookdev import job
 
 
-def checkered(name="checks"):
-    """Irradia shows the checker's mean."""
-    colors = {"Color1": (0, 0, 0, 1), "Color2": (1, 1, 1, 1)}
-    return material(lambda tree: node(tree, "BsdfDiffuse", {"Color": node(tree, "TexChecker", colors)}), name)
+def striped(name="stripes"):
+    """Irradia shows the pattern's mean."""
+
+    def build(tree):
+        pattern = node(tree, "Math", {0: node(tree, "TexGabor"), 1: 0.5}, operation="GREATER_THAN")
+        return node(tree, "BsdfDiffuse", {"Color": pattern})
+
+    return material(build, name)
 
 
 @pytest.fixture
@@ -24,7 +28,7 @@ def stage(scene):
     scene.irradia.compare_size, scene.irradia.compare_samples = 64, 16
     add("plane", size=20)
     add_light("SUN", energy=3)
-    return add("cube", checkered())
+    return add("cube", striped())
 
 
 def settings(scene):
@@ -40,12 +44,12 @@ def compare(folder):
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_it_names_the_culprit_changes_nothing_and_reuses_only_an_unchanged_reference(scene, stage, tmp_path):
-    checker = stage.active_material.node_tree.nodes["Checker Texture"].inputs["Scale"]
-    checker.default_value = 2 + time.time() % 100 / 100  # a scene that no earlier run has left in the cache
+    scale = stage.active_material.node_tree.nodes["Gabor Texture"].inputs["Scale"]
+    scale.default_value = 2 + time.time() % 100 / 100  # a scene that no earlier run has left in the cache
     stage.location.x = time.time() % 1 / 10
     before, first = settings(scene), compare(tmp_path)
     assert settings(scene) == before
-    assert first["materials"][0]["name"] == "checks"
+    assert first["materials"][0]["name"] == "stripes"
     assert first["materials"][0]["error_share"] > 1.3 * first["materials"][0]["pixel_share"]
     assert (first["size"], first["reference_reused"], first["equal_error_bound"]) == ([64, 48], False, "at most")
 
@@ -53,7 +57,7 @@ def test_it_names_the_culprit_changes_nothing_and_reuses_only_an_unchanged_refer
     second = compare(tmp_path)
     assert (second["reference_reused"], second["cycles_seconds"]) == (True, first["cycles_seconds"])
     assert second["flip"] != first["flip"]
-    checker.default_value += 1  # which Irradia does not see
+    scale.default_value += 1  # which Irradia does not see
     assert not compare(tmp_path)["reference_reused"]
 
 
@@ -74,9 +78,9 @@ def test_it_sees_this_scene_and_unsaved_paint(scene, stage, tmp_path):
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_a_failure_and_cancel_leave_everything_as_it_was(scene, stage, tmp_path):
-    scene.camera.data.type = "PANO"
+    scene.camera.data.type = "CUSTOM"
     before = settings(scene)
-    with pytest.raises(RuntimeError, match="panoramic"):
+    with pytest.raises(RuntimeError, match="custom"):
         compare(tmp_path)
     assert settings(scene) == before
     scene.camera.data.type, scene.irradia.compare_samples, scene.irradia.compare_size = "PERSP", 65536, 256
@@ -92,7 +96,7 @@ def test_a_failure_and_cancel_leave_everything_as_it_was(scene, stage, tmp_path)
 def test_a_click_selects_the_object_its_slot_and_the_node(scene):
     culprit = add("cube", simple("BsdfDiffuse"))
     culprit.name = "a/b"
-    culprit.data.materials.append(checkered())
+    culprit.data.materials.append(striped())
     culprit.data.polygons[0].material_index = 1
     add_light("SUN")
     add("plane")
@@ -101,15 +105,15 @@ def test_a_click_selects_the_object_its_slot_and_the_node(scene):
     (found,) = differences.latest(scene)
     bpy.ops.irradia.select(object=found.object, material=found.material, node=found.node)
     assert (bpy.context.selected_objects, bpy.context.object) == ([culprit], culprit)
-    assert culprit.active_material.node_tree.nodes.active.type == "TEX_CHECKER"
+    assert culprit.active_material.node_tree.nodes.active.type == "TEX_GABOR"
 
 
 def test_a_click_on_an_instanced_culprit_selects_its_instancer(scene):
-    source, collection = add("cube", checkered()), bpy.data.collections.new("library")
+    source, collection = add("cube", striped()), bpy.data.collections.new("library")
     collection.objects.link(source)
     scene.collection.objects.unlink(source)
     instancer = link("instancer", None, instance_type="COLLECTION", instance_collection=collection)
-    bpy.ops.irradia.select(object=source.name, material="checks")
+    bpy.ops.irradia.select(object=source.name, material="stripes")
     assert bpy.context.selected_objects == [instancer]
     with pytest.raises(RuntimeError, match="not in this view layer"):
         bpy.ops.irradia.select(object="deleted")

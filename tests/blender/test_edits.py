@@ -79,7 +79,7 @@ def test_a_move_reads_no_mesh_again(things, monkeypatch):
 
 
 def test_a_baked_worlds_strength_needs_no_new_bake(scene, monkeypatch):
-    set_world(lambda tree: node(tree, "TexGradient"))
+    set_world(lambda tree: node(tree, "TexGabor"))
     strength = scene.world.node_tree.nodes["Background"].inputs["Strength"]
     render()
     monkeypatch.setattr(world, "launcher", lambda: None)

@@ -19,9 +19,9 @@ def test_no_camera(scene):
         render()
 
 
-def test_panoramic_camera(scene):
-    scene.camera.data.type = "PANO"
-    with pytest.raises(RuntimeError, match="'Camera' is panoramic"):
+def test_custom_camera(scene):
+    scene.camera.data.type = "CUSTOM"
+    with pytest.raises(RuntimeError, match="'Camera' is a custom one"):
         render()
 
 

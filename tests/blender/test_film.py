@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from studio import add, add_light, assert_like_cycles, assign, read_exr, render, render_passes, set_world, simple
 
-from irradia_addon.engine.final import PASSES
+from irradia_addon.export.passes import PASSES
 
 
 @pytest.fixture
@@ -67,7 +67,7 @@ def test_passes(scene, kind):
     assign(bpy.context.view_layer, use_pass_z=True, use_pass_normal=True, use_pass_diffuse_color=True)
     ours, theirs = render_passes(), render_passes("CYCLES")
     inside = theirs["Normal.Z"] - theirs["Normal.Y"] > 0.8
-    for label, _, channels, _ in PASSES.values():
+    for label, _, channels, _ in (PASSES[name] for name in ("depth", "normal", "albedo")):
         for name in (f"{label}.{channel}" for channel in channels):
             assert abs(ours[name] - theirs[name])[inside].mean() < 0.03, name
             assert ours[name][0, 0] == theirs[name][0, 0], name

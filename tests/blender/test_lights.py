@@ -97,7 +97,7 @@ def test_sky_texture(scene, floor, sun_disc):
 def test_procedural_world_with_a_group_and_its_own_backdrop(scene, floor):
     group = bpy.data.node_groups.new("clouds", "ShaderNodeTree")
     group.interface.new_socket("Color", in_out="OUTPUT", socket_type="NodeSocketColor")
-    ramp = node(group, "ValToRGB", {0: node(group, "TexNoise", {"Scale": 2})})
+    ramp = node(group, "ValToRGB", {0: node(group, "TexGabor", {"Scale": 1})})
     ramp.color_ramp.elements.new(0.45).color = (1, 0.1, 0, 1)
     node(group, "NodeGroupOutput", {0: ramp})
 

@@ -1,7 +1,7 @@
 import bpy
 import numpy as np
 import pytest
-from studio import add, add_light, assert_like_cycles, image, material, node, render, set_world, simple, warnings
+from studio import add, add_light, assert_like_cycles, image, material, node, plug, render, set_world, simple, warnings
 
 ORANGE = (0.8, 0.4, 0.1, 1)
 
@@ -34,6 +34,14 @@ SHADERS = {
     "half metal": ("BsdfPrincipled", {"Base_Color": ORANGE, "Metallic": 0.5, "Specular_IOR_Level": 1}),
     "tinted glass": ("BsdfPrincipled", {"Base_Color": ORANGE, "Transmission_Weight": 1, "Roughness": 0.1}),
     "ghost": ("BsdfPrincipled", {"Alpha": 0.4, "Emission_Color": ORANGE, "Emission_Strength": 0.5}),
+    "coat": ("BsdfPrincipled", {"Base_Color": ORANGE, "Coat_Weight": 1, "Coat_Roughness": 0}),
+    "stained coat": (
+        "BsdfPrincipled",
+        {"Metallic": 1, "Coat_Weight": 0.7, "Coat_Roughness": 0.4, "Coat_Tint": ORANGE, "Coat_IOR": 1.8},
+    ),
+    "velvet": ("BsdfPrincipled", {"Base_Color": (0.2, 0, 0, 1), "Sheen_Weight": 1, "Sheen_Roughness": 0.6}),
+    "sheen": ("BsdfSheen", {"Color": ORANGE}),
+    "translucent": ("BsdfTranslucent", {"Color": ORANGE}),
     "diffuse": ("BsdfDiffuse", {"Color": (1, 0, 0, 1)}),
     "mirror": ("BsdfAnisotropic", {"Color": ORANGE, "Roughness": 0}),
     "glossy": ("BsdfAnisotropic", {"Color": ORANGE, "Roughness": 0.5}),
@@ -49,6 +57,11 @@ def test_shader(name):
     on_a_ball(simple(kind, **inputs))
     assert_like_cycles()
     assert not warnings()
+
+
+def test_refraction():
+    on_a_ball(material(lambda tree: node(tree, "BsdfRefraction", {"Roughness": 0.2}, distribution="GGX")))
+    assert_like_cycles()
 
 
 def test_no_material():
@@ -155,87 +168,42 @@ def test_second_uv_map(scene):
     assert_like_cycles(local=0.02)
 
 
-def enum(kind, name):
-    return [item.identifier for item in getattr(bpy.types, f"ShaderNode{kind}").bl_rna.properties[name].enum_items]
+@pytest.mark.parametrize("space", ["OBJECT", "WORLD"])
+def test_displacement_as_a_bump(space):
+    look = simple("BsdfPrincipled", Metallic=1, Roughness=0.3)
+    tree = look.node_tree
+    height = node(tree, "Displacement", {"Height": node(tree, "TexNoise", {"Detail": 0}), "Scale": 0.2}, space=space)
+    plug(tree, height, tree.nodes["Material Output"].inputs["Displacement"])
+    on_a_ball(look).scale = (1.4, 1.4, 1)
+    assert_like_cycles()
 
 
-def computed_like_cycles(scene, kind, variants):
-    """One card for each variant of a node, fed with two varying colours. Returns the variants that were left out."""
-    side = int(np.ceil(np.sqrt(len(variants))))
-    scene.camera.location, scene.camera.rotation_euler = (side - 1, side - 1, 5), (0, 0, 0)
-    scene.camera.data.type, scene.camera.data.ortho_scale = "ORTHO", 2 * side
-    scene.render.resolution_x = scene.render.resolution_y = 16 * side
-    scene.cycles.samples, scene.cycles.pixel_filter_type = 32, "BOX"
-    pixels = np.random.default_rng(5).uniform(0.1, 0.9, (3, 4, 4, 4))
-    pixels[..., 3] = 1
-    sources = [image(values, floats=True) for values in pixels]
-    for index, properties in enumerate(variants):
-
-        def build(tree, properties=properties):
-            made = node(tree, kind, **properties)
-            for socket, source in zip([s for s in made.inputs if s.enabled], sources, strict=False):
-                tree.links.new(node(tree, "TexImage", image=source, interpolation="Closest").outputs[0], socket)
-            return node(tree, "Emission", {0: node(tree, "VectorMath", {0: made}, operation="ABSOLUTE")})
-
-        add("plane", material(build, f"variant {index}"), location=(index % side * 2, index // side * 2, 0))
-    ours, theirs = render()[::-1], render("CYCLES")[::-1]
-    left_out = [v for index, v in enumerate(variants) if f"'variant {index}'" in warnings()]
-    for index, properties in enumerate(variants):
-        card = (
-            slice(index // side * 16 + 2, index // side * 16 + 16, 4),
-            slice(index % side * 16 + 2, index % side * 16 + 16, 4),
-        )
-        if properties not in left_out:
-            assert np.median(abs(ours[card] - theirs[card]) / (theirs[card] + 0.1)) < 0.02, properties
-    return left_out
-
-
-@pytest.mark.parametrize(
-    ("kind", "option", "fixed", "most_left_out"),
-    [
-        ("Math", "operation", {}, 10),
-        ("VectorMath", "operation", {}, 5),
-        ("Mix", "blend_type", {"data_type": "RGBA"}, 0),
-        ("Mix", "data_type", {}, 0),
-        ("MapRange", "interpolation_type", {}, 0),
-        ("Clamp", "clamp_type", {}, 0),
-        ("SeparateColor", "mode", {}, 1),
-        ("CombineColor", "mode", {}, 1),
-    ],
-)
-def test_node_with_options(scene, kind, option, fixed, most_left_out):
-    variants = [fixed | {option: value} for value in enum(kind, option) if value != "ROTATION"]
-    assert len(computed_like_cycles(scene, kind, variants)) <= most_left_out
-
-
-@pytest.mark.parametrize(
-    "kind", ["HueSaturation", "Invert", "Gamma", "BrightContrast", "RGBToBW", "ValToRGB", "RGBCurve", "CombineXYZ"]
-)
-def test_node(scene, kind):
-    assert not computed_like_cycles(scene, kind, [{}])
-
-
-@pytest.mark.parametrize(
-    ("kind", "output"),
-    [("TexCoord", name) for name in ("Generated", "Object", "Normal", "Reflection")]
-    + [("NewGeometry", name) for name in ("Position", "Normal", "True Normal", "Incoming")]
-    + [("LayerWeight", "Facing"), ("LayerWeight", "Fresnel")],
-)
-def test_input(kind, output):
+def test_a_backlit_leaf():
     def build(tree):
         return node(
-            tree, "Emission", {0: node(tree, "VectorMath", {0: node(tree, kind).outputs[output]}, operation="ABSOLUTE")}
+            tree,
+            "AddShader",
+            {0: node(tree, "BsdfTranslucent", {0: ORANGE}), 1: node(tree, "BsdfDiffuse", {0: (0.1,) * 4})},
         )
 
-    add("torus", material(build), smooth=True, rotation=(0.5, 0.2, 0.3), location=(0.2, 0, 0)).scale = (1, 0.8, 1.3)
-    assert_like_cycles(local=0.03)
+    add_light("AREA", (0, 1, 2), energy=40)
+    add("plane", size=8, location=(0, 0, -1))
+    add("plane", material(build), rotation=(1.2, 0, 0))
+    assert_like_cycles()
+
+
+@pytest.mark.parametrize("kind", ["SubsurfaceScattering", "BsdfToon", "BsdfMetallic"])
+def test_an_approximated_shader_is_near_and_named(kind):
+    on_a_ball(simple(kind))
+    assert_like_cycles(mean=0.15, local=0.2)
+    assert "it is rendered as" in warnings()
 
 
 def test_what_is_left_out_is_named():
     def build(tree):
-        return node(tree, "BsdfPrincipled", {0: node(tree, "TexVoronoi", name="Cells"), "Coat Weight": 1}, name="Paint")
+        return node(tree, "BsdfPrincipled", {0: node(tree, "TexGabor", name="Cells"), "Anisotropic": 1}, name="Paint")
 
     on_a_ball(material(build, "Car <b>paint</b>")).name = "Bonnet"
     render()
-    assert "Object 'Bonnet', material 'Car <b>paint</b>', node 'Cells': Voronoi Texture is replaced" in warnings()
-    assert "node 'Paint': the coat is left out" in warnings()
+    assert "Object 'Bonnet', material 'Car <b>paint</b>', node 'Cells': Gabor Texture is replaced" in warnings()
+    assert "node 'Paint': anisotropy is left out" in warnings()

@@ -6,7 +6,7 @@ import bpy
 import numpy as np
 import pytest
 from splat_samples import SHARED, assert_close, covariances, matched, needs_shared, random_splats
-from studio import add, aim, assign, link, render, simple
+from studio import add, aim, assign, centroid, link, material, node, render, set_world, simple
 
 from irradia import formats
 from irradia.splats.data import Splats
@@ -147,6 +147,44 @@ def test_colours_in_front_of_and_behind_a_mesh(scene, load, engine, is_points):
     image = render(engine)[..., :3]
     seen = np.array([image[31:33, 51:53], image[11:13, 31:33], image[31:33, 31:33]]).mean(axis=(1, 2))
     assert seen == pytest.approx(np.array([[0.604, 0, 0], [0, 0.604, 0], [1, 1, 1]]), abs=0.09)
+
+
+def test_a_scanned_room_lights_and_shades_a_mesh(scene, load):
+    """As the same room does when it is a glowing mesh: red on one side, blue on the other, and shut to the sky."""
+    set_world(5)
+    directions = np.random.default_rng(0).normal(size=(30_000, 3))
+    room = Splats.empty(len(directions), 0)
+    room.positions[:] = 8 * directions / np.linalg.norm(directions, axis=1, keepdims=True)
+    room.scales[:], room.rotations[:], room.opacities[:] = 0.15, (1, 0, 0, 0), 1
+    room.set_colors(np.where(room.positions[:, :1] > 0, (1, 0, 0), (0, 0, 1)))
+    add("uv_sphere", smooth=True, radius=0.8)
+    scan = load(room)
+    ours = render()[18:30, 24:40, :3]
+    bpy.data.objects.remove(scan)
+
+    def glow(tree):
+        side = node(
+            tree, "Math", {0: node(tree, "SeparateXYZ", {0: node(tree, "NewGeometry")}), 1: 0}, operation="GREATER_THAN"
+        )
+        return node(tree, "Emission", {0: node(tree, "MixRGB", {0: side, 1: (0, 0, 1, 1), 2: (1, 0, 0, 1)})})
+
+    add("uv_sphere", material(glow), radius=8)
+    assert abs(ours - render("CYCLES")[18:30, 24:40, :3]).mean() < 0.02
+
+
+def test_splats_in_a_panorama(scene, load):
+    load(axes_markers())
+    scene.camera.data.lens = 18
+    flat = render()
+    assign(scene.camera.data, type="PANO", panorama_type="EQUIANGULAR_CUBEMAP_FACE")
+    scene.render.resolution_y = 64
+    bent = render()
+    for channel in range(3):
+        x, y = (
+            centroid(picture[..., [channel] * 3])[::-1] + 0.5 - np.array(picture.shape[1::-1]) / 2
+            for picture in (flat, bent)
+        )
+        np.testing.assert_allclose(np.arctan(x / 32) * 128 / np.pi, y, atol=0.5)
 
 
 @native

@@ -13,6 +13,7 @@ MATERIAL = '</td><script>document.title="x"</script> & $flip'
 OBJECT = '<img src=x onerror="document.title=1">写真'
 CHANGE = f"""
 bpy.data.objects['Camera'].data.dof.use_dof = True
+bpy.data.objects['Camera'].data.type = 'PANO'
 bpy.data.objects['Camera'].name = {OBJECT!r}
 bpy.data.materials['teal'].name = {MATERIAL!r}
 pass"""

@@ -85,7 +85,7 @@ EDITS = {
     "light": "lamp.data.energy = 200; lamp.data.color = (1, 0.5, 0.2)",
     "material": "cube.active_material.node_tree.nodes['Diffuse BSDF'].inputs[0].default_value = (0, 0, 0.8, 1)",
     "mirrored light": "lamp.scale = (-1, 2, 1); cube.location.x = 1",
-    "baked world": "set_world(lambda tree: node(tree, 'TexGradient'))",
+    "baked world": "set_world(lambda tree: node(tree, 'TexGabor'))",
     "studio light": "assign(space.shading, use_scene_lights_render=False, use_scene_world_render=False, "
     "studiolight_rotate_z=1, studiolight_background_alpha=1, studiolight_intensity=0.5)",
 }

@@ -146,6 +146,10 @@ def from_frame(basis: tuple[Vec3, Vec3, Vec3], vector: Vec3) -> Vec3:
     return basis[0] * vector.x + basis[1] * vector.y + basis[2] * vector.z
 
 
+def to_frame(basis: tuple[Vec3, Vec3, Vec3], vector: Vec3) -> Vec3:
+    return Vec3(*(dr.dot(axis, vector) for axis in basis))
+
+
 def around(axis: Vec3, drop: Float, turn: Float) -> Vec3:
     """The direction whose cosine with the axis is 1 - drop, a share `turn` of the way round it."""
     sine, cosine = dr.sincos(dr.two_pi * turn)

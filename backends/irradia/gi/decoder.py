@@ -77,6 +77,10 @@ class Decoder(nn.Module):
 
     def forward(self, film: Tensor) -> Tensor:
         """`film` is [B, H, W, C], as `Film` lays it out. Returns [B, H, W, 3] radiance."""
+        return pixelwise(_summed, self.parts(film))[0][..., :3]
+
+    def parts(self, film: Tensor) -> Tensor:
+        """[B, H, W, 12]: diffuse, specular and emitted radiance, each followed by a 1."""
         # Brightness is judged against the surroundings, which makes every input free of exposure.
         totals = pixelwise(_totals, film)[0].permute(0, 3, 1, 2)
         around = interpolate(_blurred(avg_pool2d(totals, ALIGN)), scale_factor=ALIGN, mode="bilinear").permute(
@@ -96,7 +100,7 @@ class Decoder(nn.Module):
                 (state,) = pixelwise(_with_albedo, film, state)
             for step in ((stride, stride), (stride, -stride)) if diagonal else ((0, stride), (stride, 0)):
                 state = exchange(state, guides, flow, stops.reshape(-1), step)
-        return pixelwise(_summed, state)[0][..., :3]
+        return state
 
 
 def _blurred(image: Tensor) -> Tensor:

@@ -29,6 +29,7 @@ CENTRE, U, V, NORMAL, FRONT, BACK = (slice(i, i + 3) for i in range(0, 18, 3))
 SHAPE, VISIBILITY, CHANCE = 18, 19, 20
 SIZE = 21  # a flat emitter's area, a round one's radius, a sun's 1 - cos(half angle)
 CONE, SOFTNESS = 22, 23  # a spot's cosine and 1 / blend width; tan(spread / 2) and its normalisation
+PROFILE = BACK.start  # of a round emitter, which has no back: 1 plus its profile's index, or 0
 COLUMNS = 24
 
 MIN_RADIUS = 1e-4  # stands in for a point or a parallel beam, in metres or radians
@@ -105,7 +106,7 @@ def triangle_rows(
 
     def add(i: UInt32, total: Vec3) -> tuple[UInt32, Vec3]:
         hit = Hit(Float(1), in_triangle(sampler.point(i, UInt32(0))), triangles, instances)
-        arrival = Arrival(direction, UInt32(int(Ray.DIFFUSE)), UInt32(1))
+        arrival = Arrival(direction, UInt32(int(Ray.DIFFUSE)), UInt32(1), Float(0))
         surface = materials.evaluate(indices, geometry.locate(hit, direction), arrival, Bool(True))
         return i + 1, total + dr.maximum(surface.emission, 0) / _EMISSION_SAMPLES
 

@@ -128,7 +128,7 @@ class Exposure:
     def __init__(self, stage: Stage, grid: Grid, beacons: Beacons, view: View, extra_bounces: int = 0) -> None:
         self._extra_bounces = uniform(float(extra_bounces))
         self._stage, self._grid, self._beacons = stage, grid, beacons
-        self._lens, self.pixel_filter = Lens(view.camera), PixelFilter(view)
+        self._lens, self.pixel_filter = Lens(view.camera, view.size[0]), PixelFilter(view)
         self._size = uniform([float(side) for side in view.size], Vec2)
         self._seed = uniform(view.seed * 4096 % 2**32, UInt32)
         self._transparent = uniform(view.transparent, Bool)
@@ -146,6 +146,12 @@ class Exposure:
             strips.append(self._sample(x, y + row, width, rows, samples))
             yield (row + rows) / height
         yield torch.cat(strips) if len(strips) > 1 else strips[0]
+
+    def film(self, x: int, y: int, width: int, height: int, samples: int) -> Tensor:
+        """The same, all at once."""
+        *_, film = self.batches(x, y, width, height, samples)
+        assert isinstance(film, Tensor)
+        return film
 
     def depth_m(self, x: int, y: int, width: int, height: int) -> Tensor:
         """[H, W, 1], through the centre of each pixel."""
@@ -221,7 +227,7 @@ class Exposure:
 
     def _first_bounce(self, uv: Vec2, pixel: UInt32, index: UInt32, queue: _Queue) -> Film:
         stage, grid = self._stage, self._grid
-        camera = self._lens.path(uv)
+        camera = self._lens.path(uv, lambda: sampler.point(index, self._seed + 5))
 
         def opacity() -> Float:
             return 1 - grey(stage.transmittance(camera.origin, camera.direction, camera.reach, Ray.CAMERA, Bool(True)))
@@ -250,7 +256,7 @@ class Exposure:
                 nearness=dr.rcp(1 + length / 2),
                 token_light=luminance(token_light),
                 token_share=dr.select(known, Float(1), 0),
-                alpha=alpha,
+                alpha=alpha - grey(surface.holdout),
                 samples=Float(1),
             )
 

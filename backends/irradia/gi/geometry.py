@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..scene.data import Array, Mesh, Model
-from .arrays import Bool, Float, Table, UInt32, Vec2, Vec3, dr, integers, transform, unit
+from .arrays import Bool, Float, Table, UInt32, Vec2, Vec3, dr, from_frame, integers, transform, unit
 from .rays import Hit
 
 ABSENT = 0xFFFFFFFF
@@ -59,6 +59,8 @@ class Geometry:
         columns = [np.sign(np.linalg.det(linear)), size, np.cumsum(slot_counts) - slot_counts, mesh]
         self._instances = Table(np.column_stack([linear.reshape(-1, 9), matrices[:, :3, 3], *columns]))
         self._inverses = Table(np.linalg.inv(linear).reshape(-1, 9))
+        infos = (np.zeros((n, 6)) if m.info is None else m.info for m, n in zip(models, counts, strict=True))
+        self._infos = Table(np.concatenate([np.zeros((0, 6)), *infos]))
         self._first_triangle = integers(self._starts[mesh])
         self.visibility = integers(each([model.visibility for model in models]))
         starts = [[self._attribute_starts.get((key, name), ABSENT) for key in index_of] for name in attribute_names]
@@ -117,6 +119,27 @@ class Geometry:
 
     def object_position(self, hit: Hit) -> Vec3:
         return _blend(self._corners.row(self._pooled(hit)), hit.barycentric)
+
+    def object_info(self, hit: Hit) -> tuple[Vec3, Vec3, Vec3]:
+        """The object's location, its colour, and the rest of `Model.info`."""
+        info = self._infos.row(hit.instance)
+        return Vec3(self._instances.row(hit.instance)[9:12]), Vec3(info[:3]), Vec3(info[3:6])
+
+    def transformed(self, hit: Hit, vector: Vec3, inverse: Bool, transposed: Bool) -> Vec3:
+        matrices = (
+            Vec3(table.row(hit.instance)[i : i + 3]) for table in (self._inverses, self._instances) for i in (0, 3, 6)
+        )
+        rows = list(matrices)
+        x, y, z = (dr.select(inverse, a, b) for a, b in zip(rows[:3], rows[3:], strict=True))
+        return dr.select(transposed, from_frame((x, y, z), vector), transform([*x, *y, *z], vector))
+
+    def moved(self, hit: Hit, offset: Vec3) -> Hit:
+        """By a world-space offset within the triangle's plane."""
+        (a, b, c), _, _ = self.corners(hit)
+        normal = unit(dr.cross(b - a, c - a))
+        first, second = dr.cross(c - a, normal), dr.cross(normal, b - a)
+        step = Vec2(dr.dot(offset, first), dr.dot(offset, second)) / dr.dot(b - a, first)
+        return replace(hit, barycentric=hit.barycentric + step)
 
     def to_world(self, point: Point, normal: Vec3) -> Vec3:
         """An object-space normal in world space, turned to the ray's side."""

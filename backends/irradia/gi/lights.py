@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..scene.data import Array, Lamp, Ray
+from ..scene.data import PROFILE_SHAPE, Array, Lamp, Ray
 from .arrays import Bool, Float, Table, UInt32, Vec2, Vec3, around, dr, integers, luminance, mi, uniform, unit, when
 from .bsdf import Bsdf
 from .emitters import (
@@ -22,6 +22,7 @@ from .emitters import (
     FRONT,
     MIN_RADIUS,
     NORMAL,
+    PROFILE,
     SHAPE,
     SIZE,
     SOFTNESS,
@@ -33,6 +34,7 @@ from .emitters import (
     lamp_row,
 )
 from .geometry import Point
+from .light_tree import LightTree
 from .lottery import Lottery, deal
 from .rays import FAR
 from .world import World
@@ -41,6 +43,10 @@ CANDIDATES = 8
 # Every bounced ray is tested against this many lamps, the largest. Shadow rays alone find the others.
 HITTABLE = 32
 _HITTABLE_FLAG = 64  # beside the flags of Ray in the VISIBILITY column
+_LOTTERY, _TREE, _WORLD = range(3)  # how a group's lights are picked
+_FEW_SOURCES = 48  # more are picked from a tree
+_TREE_CANDIDATES, _TREE_CHANCE = 4, 0.125  # the chance stands for a near source's, in the weights between strategies
+_RINGS = np.sin(np.linspace(0, np.pi, PROFILE_SHAPE[0]))
 
 
 @dataclass
@@ -112,12 +118,31 @@ def _sample(row: list[Float], origin: Vec3, u: Vec2) -> tuple[Vec3, Float, Vec3,
     return dr.if_stmt((), row[SHAPE] < int(Shape.SPHERE), flat, cone, mode="symbolic")
 
 
+def _tree(rows: Array, power: Array, tickets: Array, starts: Array) -> LightTree:
+    """Over the sources whose rows begin at `starts`. A leaf holds its first ticket, and how many it has."""
+    reach = np.where(rows[:, [SHAPE]] >= Shape.SPHERE, rows[:, [SIZE]], np.sqrt(rows[:, [SIZE]])) if len(starts) else 0
+    low, high = (
+        np.minimum.reduceat(rows[:, CENTRE] - reach, starts),
+        np.maximum.reduceat(rows[:, CENTRE] + reach, starts),
+    )
+    payload = np.column_stack([(np.cumsum(tickets) - tickets)[starts], np.add.reduceat(tickets, starts)])
+    return LightTree(low, high, np.add.reduceat(power, starts), payload)
+
+
 class Lights:
     def __init__(self, lamps: list[Lamp], triangles: tuple[Array, Array, Array], world: World) -> None:
         """`triangles` comes from `emitters.triangle_rows`."""
         self._world = world
         glowing, binding, offsets = triangles
-        lit = [(row, power) for row, power in map(lamp_row, lamps) if power > 0]
+        lit = []
+        profiles: dict[bytes, int] = {}
+        for lamp in lamps:
+            row, watts = lamp_row(lamp)
+            if lamp.profile is not None:
+                row[PROFILE] = profiles.setdefault(lamp.profile.tobytes(), len(profiles) + 1)
+                watts *= float(np.average(lamp.profile.mean(axis=1), weights=_RINGS))
+            lit += [(row, watts)] * bool(watts > 0)
+        self._profiles = Table(np.frombuffer(b"".join(profiles), np.float32).reshape(-1, 1).copy())
         lit.sort(key=lambda entry: (entry[0][SHAPE] != Shape.SUN, -entry[0][SIZE]))
         rows = np.concatenate([np.array([row for row, _ in lit], np.float32).reshape(-1, COLUMNS), glowing])
         radiance = glowing[:, FRONT].mean(axis=1) + glowing[:, BACK].mean(axis=1)
@@ -137,13 +162,35 @@ class Lights:
             if total := tickets[part].sum():
                 candidates = min(CANDIDATES, 2 * int((weight[part] > 0).sum()) - 1)
                 rows[part, CHANCE] = tickets[part] / total
-                groups.append((tickets[: part.start].sum(), total, candidates, False))
+                groups.append((tickets[: part.start].sum(), total, candidates, _LOTTERY))
+        starts = suns + np.flatnonzero(np.diff(source[suns:], prepend=-1))
+        starts = starts if len(starts) > _FEW_SOURCES and tickets[suns:].any() else starts[:0]
+        self._tree = _tree(rows, power, tickets, starts)
+        if len(starts):
+            held = np.add.reduceat(tickets, starts).repeat(np.diff(starts, append=len(rows)))
+            rows[suns:, CHANCE] = _TREE_CHANCE * tickets[suns:] / np.maximum(held, 1)
+            groups[-1] = 0, 0, _TREE_CANDIDATES, _TREE
         self._candidates = uniform(float(groups[-1][2] if groups else 1))
-        groups += [(0, 0, 2, True)] * world.has_peaks
+        groups += [(0, 0, 2, _WORLD)] * world.has_peaks
         self._rows, self._lottery = Table(rows), Lottery(tickets)
         self._groups, self.group_count = Table(np.array(groups).reshape(-1, 4)), uniform(len(groups), UInt32)
         self._hittable = uniform(min(len(lit), HITTABLE), UInt32)
         self._offsets = integers(offsets + len(lit))
+
+    def _profile(self, row: list[Float], direction: Vec3) -> Float:
+        """The factor of a lamp's profile, for a ray that travels towards it."""
+
+        def look_up() -> Float:
+            x, y, ahead = unit(Vec3(*(-dr.dot(Vec3(row[axis]), direction) for axis in (U, V, NORMAL))))
+            height, width = PROFILE_SHAPE
+            place = Vec2(dr.atan2(x, y) * dr.inv_two_pi + 0.5, dr.safe_acos(ahead) * dr.inv_pi)
+            place = dr.clip(place, 0, 0.99999) * Vec2(width - 1, height - 1)
+            cell = (UInt32(row[PROFILE] - 1) * height + UInt32(place.y)) * width + UInt32(place.x)
+            a, b, c, d = (self._profiles.row(cell + step)[0] for step in (0, 1, width, width + 1))
+            across, down = place - dr.floor(place)
+            return dr.lerp(dr.lerp(a, b, across), dr.lerp(c, d, across), down)
+
+        return when((row[SHAPE] >= int(Shape.SPHERE)) & (row[PROFILE] > 0), look_up, Float(1))
 
     def _odds(self, row: list[Float]) -> Float:
         """Roughly how likely a shadow ray is to go to this emitter, for the weights between strategies."""
@@ -153,7 +200,7 @@ class Lights:
         self, group: UInt32, point: Point, bsdf: Bsdf, pick: Vec2, u: Vec2, active: Bool
     ) -> tuple[LightSample, Bool]:
         """One weighted sample from a group of lights, and whether that group is the world."""
-        first, count, candidates, is_world = self._groups.row(group)
+        first, count, candidates, method = self._groups.row(group)
 
         def consider(i: Float, best: LightSample, total: Float, keep: Float) -> tuple[Float, LightSample, Float, Float]:
             ticket = (i + pick.x) / candidates
@@ -165,11 +212,23 @@ class Lights:
                 return direction, Float(FAR / 2), radiance, pdf, pdf, UInt32(int(Ray.ALL) | _HITTABLE_FLAG)
 
             def from_emitter() -> tuple[Vec3, Float, Vec3, Float, Float, UInt32]:
-                row = self._rows.row(self._lottery.draw(first, count, ticket))
+                evenly = first, count, Float(_TREE_CHANCE), ticket
+                start, held, chance, left = when(
+                    method == _TREE, lambda: self._tree.draw(point.position, ticket), evenly
+                )
+                row = self._rows.row(self._lottery.draw(start, held, left))
                 direction, distance, radiance, pdf = _sample(row, point.position, place)
-                return direction, distance, radiance, pdf * row[CHANCE], pdf * self._odds(row), UInt32(row[VISIBILITY])
+                radiance *= self._profile(row, direction)
+                return (
+                    direction,
+                    distance,
+                    radiance,
+                    pdf * row[CHANCE] * chance / _TREE_CHANCE,
+                    pdf * self._odds(row),
+                    UInt32(row[VISIBILITY]),
+                )
 
-            drawn = dr.if_stmt((), is_world != 0, from_world, from_emitter, mode="symbolic")
+            drawn = dr.if_stmt((), method == _WORLD, from_world, from_emitter, mode="symbolic")
             direction, distance, radiance, pdf, nominal_pdf, flags = drawn
             response = bsdf.respond(direction, to_light=True)
             share = dr.select((flags & _HITTABLE_FLAG) != 0, heuristic(nominal_pdf, response.pdf), 1)
@@ -190,7 +249,7 @@ class Lights:
         state = Float(0), dr.zeros(LightSample), Float(0), pick.y
         _, best, total, _ = dr.while_loop(state, lambda i, *_: active & (i < candidates), consider, mode="symbolic")
         best.diffuse, best.specular = best.diffuse * total, best.specular * total
-        return best, is_world != 0
+        return best, method == _WORLD
 
     def passed(self, origin: Vec3, direction: Vec3, span: Vec2, kind: UInt32, pdf: Float, active: Bool) -> Vec3:
         """The radiance of the lamps between two distances along a ray, weighted against shadow rays."""
@@ -215,6 +274,7 @@ class Lights:
                 return dr.select(inside, distance, -1), Vec3(row[FRONT]) * falloff, light_pdf
 
             distance, radiance, light_pdf = dr.if_stmt((), row[SHAPE] < int(Shape.SPHERE), flat, cone, mode="symbolic")
+            radiance *= self._profile(row, direction)
             counts = (distance > span.x) & (distance < span.y) & _has(row, kind & int(Ray.ALL))
             return index + 1, total + dr.select(counts, radiance * heuristic(pdf, light_pdf * self._odds(row)), 0)
 

@@ -6,24 +6,26 @@ They are interpreted, not traced into the kernel, so a new material compiles not
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
 
 from ..scene.data import Material, Ray
-from ..scene.expression import CHEAP, COSTLY, OPCODES, Input, Lookup
+from ..scene.expression import CHEAP, COSTLY, OPCODES, Input, Lookup, Space
 from ..scene.program import REGISTERS
 from ..scene.surface import FIELDS, Surface
-from .arrays import Bool, Float, Table, UInt32, Vec3, dr, integers, unit, when
+from . import patterns
+from .arrays import Bool, Float, Table, UInt32, Vec3, Vec4, dr, frame, integers, unit, when
 from .geometry import Geometry, Point
 from .microfacet import fresnel
 from .textures import Textures
 
 SINGULAR = 32  # beside the flags of Ray: the last bounce was mirror-like
+_LEAST_STEP = 50  # times a point's rounding margin, or a bump's slope would be noise
 
-_SHARED_NAMES = ("minimum", "maximum", "floor", "dot", "cross", "power", "sin", "cos")
+_SHARED_NAMES = ("minimum", "maximum", "floor", "dot", "cross", "power", "sin", "cos", "log")
 _AS_NUMPY = SimpleNamespace(where=dr.select, arctan2=dr.atan2, **{name: getattr(dr, name) for name in _SHARED_NAMES})
 
 
@@ -34,6 +36,7 @@ class Arrival:
     direction: Vec3
     kind: UInt32  # flags of Ray, and SINGULAR
     depth: UInt32  # bounces so far
+    footprint: Float  # how wide it has grown, in metres
 
 
 class Materials:
@@ -73,9 +76,21 @@ class Materials:
             branches: dict[str, Callable[[], Vec3]] = {
                 name: partial(f, _AS_NUMPY, a, b, c) for name, f in COSTLY.items()
             }
+            geometry, hit = self._geometry, point.hit
+            # A look-up of the point is moved by its operand; see `expression.shifted`.
+            is_moved = ((op == OPCODES["input"]) | (op == OPCODES["attribute"])) & (dr.squared_norm(a) > 0)
+            nearby = when(is_moved, lambda: geometry.moved(hit, a), hit)
+            inverse, transposed = ((flags & int(flag)) != 0 for flag in Space)
             branches |= {
-                "input": lambda: self._input(data, point, normal, arrival),
-                "attribute": lambda: self._geometry.attribute(point.hit, data, flags == int(Lookup.ALPHA)),
+                "input": lambda: self._input(
+                    data, replace(point, position=point.position + a, hit=nearby), normal, arrival
+                ),
+                "attribute": lambda: geometry.attribute(nearby, data, flags == int(Lookup.ALPHA)),
+                "transform": lambda: geometry.transformed(hit, a, inverse, transposed),
+                "noise": lambda: Vec3(patterns.noise(Vec4(*a, b.x), data, flags, b.y, b.z, c)),
+                "voronoi": lambda: patterns.voronoi(Vec4(*a, b.x), data, flags, b.y, b.z, c.x),
+                "white": lambda: patterns.white(Vec4(*a, b.x), data),
+                "brick": lambda: Vec3(patterns.brick_tint(a.x, b.x)),
                 "image": lambda: self._textures.look_up(data, a, flags),
                 "normal_map": lambda: self._normal_map(point, a, b, c.x),
                 "fresnel": lambda: Vec3(fresnel(abs(a.x), b.x)),
@@ -100,8 +115,7 @@ class Materials:
             Input.NORMAL: normal,
             Input.TRUE_NORMAL: point.normal,
             Input.INCOMING: -arrival.direction,
-            Input.OBJECT_POSITION: self._geometry.object_position(point.hit),
-            Input.OBJECT_NORMAL: self._geometry.object_normal(point.hit),
+            Input.PIXEL_STEP: frame(point.normal)[0] * dr.maximum(arrival.footprint, _LEAST_STEP * point.margin),
             Input.BACKFACING: dr.select(point.backfacing, Float(1), 0),
             Input.RAY_LENGTH: point.hit.distance,
             Input.RAY_DEPTH: Float(arrival.depth),
@@ -110,7 +124,19 @@ class Materials:
         value = Vec3(0)
         for name, candidate in inputs.items():
             value = dr.select(which == int(name), Vec3(candidate), value)
-        return value
+        geometry, hit = self._geometry, point.hit
+        value = when(which == int(Input.OBJECT_POSITION), lambda: geometry.object_position(hit), value)
+        value = when(which == int(Input.OBJECT_NORMAL), lambda: geometry.object_normal(hit), value)
+
+        def info() -> Vec3:
+            location, color, numbers = geometry.object_info(hit)
+            return dr.select(
+                which == int(Input.OBJECT_LOCATION),
+                location,
+                dr.select(which == int(Input.OBJECT_COLOR), color, numbers),
+            )
+
+        return when((which >= int(Input.OBJECT_LOCATION)) & (which <= int(Input.OBJECT_NUMBERS)), info, value)
 
     def _normal_map(self, point: Point, color: Vec3, tangent: Vec3, strength: Float) -> Vec3:
         """`tangent` is in object space; it is twice as long where the UV map is mirrored."""

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise, product
 
 import numpy as np
 import torch
 
-from ..scene.data import Progress, Quality, Scene, Tile, View
+from ..scene.data import LIGHT_PASSES, Progress, Quality, Scene, Tile, View
 from .decoder import MARGIN
 from .film import Exposure, Film
 from .model import Model
 from .splat_layer import SplatLayer
+from .splat_proxy import SplatProxies
 from .stage import Stage
 from .transport import Transport
 
@@ -58,11 +59,12 @@ def windows(size: tuple[int, int]) -> list[Window]:
 class Renderer:
     def __init__(self, model: Model) -> None:
         self.model, self.stage, self._splats = model, Stage(), SplatLayer()
+        self._proxies = SplatProxies()
         self.transport: Transport | None = None
 
     def update(self, scene: Scene) -> None:
         self._splats.update(scene.splats)
-        if self.stage.update(scene):
+        if self.stage.update(self._proxies.added_to(scene)):
             self.transport = None
 
     @torch.inference_mode()
@@ -86,9 +88,30 @@ class Renderer:
                     yield Progress(0.15 + 0.85 * (index + 0.9 * result) / len(parts), "Sampling")
                 else:
                     passes = self.develop(result, exposure, view, part)
+                    if not set(view.passes).isdisjoint(LIGHT_PASSES):
+                        passes |= self._light_passes(result, transport, view, part, budget.samples)
                     rows, columns = part.in_picture
                     arrays = {name: image[part.in_film].contiguous().cpu().numpy() for name, image in passes.items()}
                     yield Tile(columns.start, rows.start, arrays)
+
+    def _light_passes(
+        self, channels: torch.Tensor, transport: Transport, view: View, part: Window, samples: int
+    ) -> dict[str, torch.Tensor]:
+        """Direct light and emission come from a second film, with no bounces and no world behind."""
+        exposure = Exposure(self.stage.unbounced(), transport.grid, transport.beacons, replace(view, transparent=True))
+
+        def finished(image: torch.Tensor) -> torch.Tensor:
+            return exposure.pixel_filter.finish(image.clamp(min=0))
+
+        films = channels, exposure.film(*part.padded, samples)
+        whole, direct = (finished(self.model.decoder.parts(film[None])[0]) * view.exposure for film in films)
+        direct, film = torch.minimum(whole, direct), Film.split(channels)
+        passes = {"emission": direct[..., 8:11], "environment": (whole - direct)[..., 8:11]}
+        for name, start, albedo in (("diffuse", 0, film.diffuse_albedo), ("glossy", 4, film.specular_albedo)):
+            passes[f"{name}_color"] = color = finished(albedo)
+            for kind, light in (("direct", direct), ("indirect", whole - direct)):
+                passes[f"{name}_{kind}"] = torch.where(color > 1e-6, light[..., start : start + 3] / color, 0)
+        return {name: image for name, image in passes.items() if name in view.passes}
 
     def develop(self, channels: torch.Tensor, exposure: Exposure, view: View, part: Window) -> dict[str, torch.Tensor]:
         """From a tile's film to its colour, and the view's other passes."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from copy import copy
 from dataclasses import asdict
 from types import SimpleNamespace
 
@@ -65,6 +66,12 @@ class Stage:
         self._key = key
         return True
 
+    def unbounced(self) -> Stage:
+        """The same stage with direct light only."""
+        stage = copy(self)
+        stage.limits = SimpleNamespace(**vars(self.limits) | {"bounces": uniform(0.0)})
+        return stage
+
     def material(self, point: Point) -> UInt32:
         return dr.gather(UInt32, self._bound, point.binding) >> 3
 
@@ -106,7 +113,7 @@ class Stage:
             def through() -> Vec3:
                 point = self.geometry.locate(hit, direction)
                 clear = self.has(point, TRANSPARENT) & (layers < self.limits.transparent)
-                arrival = Arrival(direction, ray, UInt32(0))
+                arrival = Arrival(direction, ray, UInt32(0), Float(0))
                 return when(clear, lambda: dr.maximum(self.surface(point, arrival, clear).transparent, 0), Vec3(0))
 
             passing = passing * when(hit.found, through, Vec3(1))

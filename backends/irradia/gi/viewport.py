@@ -16,7 +16,7 @@ from ..scene.data import Frame, Scene, View
 from .film import Exposure, Film
 from .history import steadied
 from .interrupt import patiently
-from .renderer import BUDGETS, Renderer, Window, windows
+from .renderer import BUDGETS, Renderer, windows
 from .transport import Transport
 
 COARSE_PIXELS = 320 * 180  # at least; a device that has time for more gets more
@@ -26,12 +26,6 @@ _FIRST_PASSES = [(1, 3 * 2**16), (8, 3 * 2**16), (8, 2**19), (16, 2**19)]
 _LATER_PASSES = (32, 2**19)
 # Tokens stand for light only roughly. With each so many samples, paths go one bounce further before they read them.
 _SAMPLES_PER_BOUNCE = 48
-
-
-def _sample(exposure: Exposure, part: Window, samples: int) -> Tensor:
-    *_, film = exposure.batches(*part.padded, samples)
-    assert isinstance(film, Tensor)
-    return film
 
 
 def _joined(size: tuple[int, int], tiles: list[Tensor]) -> Tensor:
@@ -66,7 +60,7 @@ class Viewport:
         step = max(int(math.sqrt(math.prod(view.size) / affordable)), 1)
 
         color, surface = self._reduced(transport, view, step)
-        if self._last:
+        if self._last and camera.directions is None and self._last[1].camera.directions is None:
             grid, (position, seen), (last, last_view) = transport.grid, surface.split(3, dim=2), self._last
             points = position * grid.radius_m + position.new_tensor(grid.centre)
             color = steadied(color, points, seen, camera, last, last_view.camera)
@@ -83,7 +77,7 @@ class Viewport:
         """With one sample for each `step` x `step` pixels: the colour, and the film's position and coverage."""
         small = replace(view, size=(-(-view.size[0] // step), -(-view.size[1] // step)))
         exposure = Exposure(self._renderer.stage, transport.grid, transport.beacons, small)
-        films = [_sample(exposure, part, 1) for part in windows(small.size)]
+        films = [exposure.film(*part.padded, 1) for part in windows(small.size)]
         surfaces = [torch.cat([film.position, film.coverage], dim=2) for film in map(Film.split, films)]
         return self._develop(films, exposure, small), _joined(small.size, surfaces)
 
@@ -99,7 +93,7 @@ class Viewport:
                 time.perf_counter(),
             )
             for index, part in enumerate(windows(view.size)):
-                film = yield from patiently(partial(_sample, exposure, part, samples))
+                film = yield from patiently(partial(exposure.film, *part.padded, samples))
                 if done:
                     films[index].lerp_(film, samples / (done + samples))
                 else:

@@ -6,7 +6,8 @@ import numpy as np
 import torch
 
 from ..scene.data import Image, Material, Ray
-from ..scene.expression import LUMINANCE, OPCODES, Input
+from ..scene.expression import LUMINANCE, Input
+from ..scene.program import reads
 from .arrays import Bool, Float, Table, UInt32, Vec2, Vec3, dr, uniform, when
 from .geometry import Geometry, Point
 from .lottery import Lottery, deal
@@ -30,14 +31,14 @@ def _maps(material: Material) -> list[torch.Tensor]:
     geometry = Geometry()
     geometry.update([], material.attributes)
     materials = Materials([material], geometry)
-    asks_ray = ((material.code[:, 0] == OPCODES["input"]) & (material.code[:, 2] >= Input.RAY_LENGTH)).any()
+    asks_ray = reads(material, *(each for each in Input if each >= Input.RAY_LENGTH))
 
     def bake(kind: Ray) -> torch.Tensor:
         texel, across = dr.arange(UInt32, width * width // 2), uniform(width, UInt32)
         direction = _direction(Vec2(Float(texel % across) + 0.5, 2 * Float(texel // across) + 1) / Float(across))
         zero = dr.zeros(UInt32, len(texel))
         point = Point(direction, -direction, Bool(False), Float(0), zero, Float(0), dr.zeros(Hit, len(texel)))
-        arrival = Arrival(direction, uniform(int(kind), UInt32), uniform(int(kind != Ray.CAMERA), UInt32))
+        arrival = Arrival(direction, uniform(int(kind), UInt32), uniform(int(kind != Ray.CAMERA), UInt32), Float(0))
         emission = materials.evaluate(zero, point, arrival, Bool(True)).emission
         return dr.ravel(dr.maximum(emission, 0)).torch().reshape(-1, width, 3)
 

@@ -23,6 +23,17 @@ Rgb = tuple[float, float, float]
 Quality = Literal["DRAFT", "STANDARD", "HIGH"]
 
 MAX_PIXELS = 2**28  # 16384 x 16384
+PROFILE_SHAPE = (181, 73)
+# The picture is the last two, plus each colour times its direct and indirect light. "albedo" is the diffuse colour.
+LIGHT_PASSES = (
+    "diffuse_direct",
+    "diffuse_indirect",
+    "glossy_direct",
+    "glossy_indirect",
+    "glossy_color",
+    "emission",
+    "environment",
+)
 
 
 class Ray(IntFlag):
@@ -99,11 +110,13 @@ class Model:
     materials: list[int]  # for each slot, an index into Scene.materials
     world_from_object: Array  # [N, 4, 4] float32, invertible
     visibility: int = Ray.ALL
+    info: Array | None = None  # [N, 6] float32, if a material asks: colour, alpha, pass index, a random number
+    is_catcher: bool = False  # of shadows; the renderer draws it as a plain surface
 
     @property
     def key(self) -> str:
         label = self.name, self.mesh.key, list(map(int, self.materials)), int(self.visibility)
-        return digest([self.world_from_object], repr(label))
+        return digest([self.world_from_object, *([] if self.info is None else [self.info])], repr(label))
 
 
 @dataclass(eq=False)
@@ -121,6 +134,7 @@ class Cloud:
 class SplatModel:
     cloud: Cloud
     world_from_object: Array  # [4, 4], invertible
+    visibility: int = Ray.ALL
 
 
 @dataclass(eq=False)
@@ -134,6 +148,8 @@ class Lamp:
     blend: float = 0.0
     soft_falloff: bool = True
     visibility: int = Ray.ALL & ~Ray.CAMERA  # SHADOW: whether it casts shadows
+    # Of a point or a spot, PROFILE_SHAPE float32: a factor by the angle from -Z, and the turn from -Y through -X.
+    profile: Array | None = None
 
 
 @dataclass
@@ -161,14 +177,26 @@ class Scene:
     lamps: list[Lamp]
     world: Material  # its emission, with the direction as the position
     limits: Limits = field(default_factory=Limits)
-    splats: list[SplatModel] = field(default_factory=list)  # only the camera sees them
+    splats: list[SplatModel] = field(default_factory=list)
 
     @property
     def key(self) -> str:
         parts = [model.key for model in self.models] + [material.key for material in (*self.materials, self.world)]
-        parts += [digest([model.world_from_object], model.cloud.key) for model in self.splats]
-        lamps = [vars(lamp) | {"world_from_lamp": None} for lamp in self.lamps]
-        return digest([lamp.world_from_lamp for lamp in self.lamps], repr((parts, lamps, self.limits)))
+        parts += [
+            digest([model.world_from_object], f"{model.cloud.key} {int(model.visibility)}") for model in self.splats
+        ]
+        lamps = [vars(lamp) | {"world_from_lamp": None, "profile": lamp.profile is None} for lamp in self.lamps]
+        arrays = [array for lamp in self.lamps for array in (lamp.world_from_lamp, lamp.profile) if array is not None]
+        return digest(arrays, repr((parts, lamps, self.limits)))
+
+
+@dataclass
+class Aperture:
+    radius_m: float = 0.0  # 0 for no depth of field
+    focus_m: float = 1.0
+    blades: int = 0  # below 3, it is round
+    rotation: float = 0.0
+    ratio: float = 1.0  # its height over its width
 
 
 @dataclass(eq=False)
@@ -178,10 +206,15 @@ class Camera:
     window: tuple[float, float, float, float]
     orthographic: bool = False
     clip_m: tuple[float, float] = (0.1, 1000.0)
+    aperture: Aperture = field(default_factory=Aperture)
+    # Of a panorama, in place of the window: [N, N, 4] float32 from corner to corner of the picture. Each is a direction
+    # in the camera's space, then a number that is negative where the lens sees nothing.
+    directions: Array | None = None
 
     @property
     def key(self) -> str:
-        return digest([self.world_from_camera, np.array([*self.window, self.orthographic, *self.clip_m])])
+        numbers = np.array([*self.window, self.orthographic, *self.clip_m, *vars(self.aperture).values()])
+        return digest([self.world_from_camera, numbers, *([] if self.directions is None else [self.directions])])
 
 
 @dataclass(eq=False)
@@ -195,7 +228,7 @@ class View:
     filter_width: float = 1.5
     exposure: float = 1.0  # a factor
     transparent: bool = False
-    passes: list[str] = field(default_factory=list)  # beside "color": "depth", "normal", "albedo"
+    passes: list[str] = field(default_factory=list)  # beside "color": "depth", "normal", "albedo" and LIGHT_PASSES
     seed: int = 0
 
     @property

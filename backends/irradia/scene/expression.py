@@ -6,8 +6,9 @@ Arithmetic on constants is folded here, so that a plain material costs the rende
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -35,12 +36,13 @@ COSTLY: dict[str, Operation] = {
         xp.where(b == 0, a + 1, a),
         xp.power(abs(a), b) * xp.where(a > 0, 1, xp.where(b == xp.floor(b), xp.cos(b * np.pi), 0)),
     ),
+    "logarithm": lambda xp, a, b, c: xp.where(a > 0, xp.log(a), 0),
     "sine": lambda xp, a, b, c: xp.sin(a),
     "arctan2": lambda xp, a, b, c: xp.arctan2(a, b),
     "cross": lambda xp, a, b, c: xp.cross(a, b),
 }
 # What needs the point that is being shaded, or is only worked out there.
-LOOKUPS = ("input", "attribute", "image", "normal_map", "fresnel")
+LOOKUPS = ("input", "attribute", "image", "normal_map", "fresnel", "transform", "noise", "voronoi", "white", "brick")
 OPCODES = {name: code for code, name in enumerate((*CHEAP, *COSTLY, *LOOKUPS))}
 
 
@@ -54,14 +56,18 @@ class Input(IntEnum):
     OBJECT_POSITION = 4
     OBJECT_NORMAL = 5
     BACKFACING = 6
-    RAY_LENGTH = 7
-    RAY_DEPTH = 8
-    IS_CAMERA = 9
-    IS_DIFFUSE = 10
-    IS_GLOSSY = 11
-    IS_TRANSMISSION = 12
-    IS_SHADOW = 13
-    IS_SINGULAR = 14
+    OBJECT_LOCATION = 7
+    OBJECT_COLOR = 8
+    OBJECT_NUMBERS = 9  # its alpha, pass index and random number
+    PIXEL_STEP = 10  # along the triangle, as long as a pixel is wide there
+    RAY_LENGTH = 11
+    RAY_DEPTH = 12
+    IS_CAMERA = 13
+    IS_DIFFUSE = 14
+    IS_GLOSSY = 15
+    IS_TRANSMISSION = 16
+    IS_SHADOW = 17
+    IS_SINGULAR = 18
 
 
 class Lookup(IntEnum):
@@ -75,11 +81,45 @@ class Lookup(IntEnum):
     UNPREMULTIPLY = 32
 
 
+class Space(IntEnum):
+    """Flags that change the object's matrix, before it multiplies a vector."""
+
+    INVERSE = 1
+    TRANSPOSED = 2
+
+
+class Fractal(IntEnum):
+    """How the octaves of a noise are joined."""
+
+    FBM = 0
+    NORMALIZED = 1  # the same, from 0 to 1
+    MULTIFRACTAL = 2
+    HETERO_TERRAIN = 3
+    HYBRID_MULTIFRACTAL = 4
+    RIDGED_MULTIFRACTAL = 5
+
+
+class Cells(IntEnum):
+    """Flags of a Voronoi look-up. With none, it gives the Euclidean distance to the nearest site."""
+
+    SECOND = 1
+    SMOOTH = 2
+    EDGE = 4
+    RADIUS = 8
+    MANHATTAN = 16
+    CHEBYCHEV = 32
+    MINKOWSKI = 64
+    COLOR = 128
+    POSITION = 256
+    W = 512
+    HASH_BITS = 1024  # sites are placed by the bits of their cell's floats, not by its integers
+
+
 @dataclass(frozen=True, eq=False)
 class Expr:
     op: str  # "constant", or a key of OPCODES
     operands: tuple[Expr, ...] = ()
-    data: Any = None  # a constant's three floats, an Input, an attribute's name or an Image
+    data: Any = None  # a constant's three floats, an Input, an attribute's name, an Image or a pattern's dimensions
     flags: int = 0
 
     @property
@@ -178,6 +218,23 @@ def read(what: Input) -> Expr:
 def attribute(name: str, flags: int = 0) -> Expr:
     """One of `Mesh.attributes`; zero on a mesh that lacks it."""
     return Expr("attribute", data=name, flags=flags)
+
+
+def transformed(vector: Expr, flags: int = 0) -> Expr:
+    """From object to world space, without the translation; see `Space`."""
+    return Expr("transform", (vector,), flags=flags)
+
+
+def shifted(root: Expr, offset: Expr) -> Expr:
+    """The value at a point nearby on the surface. `offset` is in world space."""
+
+    @cache
+    def visit(expr: Expr) -> Expr:
+        if expr.op == "attribute" or (expr.op == "input" and expr.data in (Input.POSITION, Input.OBJECT_POSITION)):
+            return replace(expr, operands=(sum(expr.operands, offset),))
+        return replace(expr, operands=tuple(map(visit, expr.operands))) if expr.operands else expr
+
+    return visit(root)
 
 
 def texture(image: Image, uv: Expr, flags: int = 0) -> Expr:

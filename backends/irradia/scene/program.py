@@ -12,7 +12,7 @@ import numpy as np
 
 from ..errors import IrradiaError
 from .data import Image, Material
-from .expression import OPCODES, ZERO, Expr
+from .expression import OPCODES, ZERO, Expr, Input
 from .surface import FIELDS, Shader
 
 REGISTERS = 64
@@ -68,6 +68,10 @@ def compile_shader(shader: Shader) -> Material:
         code[i] = [(OPCODES[step.op], registers[i], data, step.flags), *map(encoded, operands)]
     values = np.array([encoded(root) for root in roots], np.float32)
     return Material(np.nan_to_num(values), code.reshape(-1, 16), list(images), list(attributes))
+
+
+def reads(material: Material, *inputs: Input) -> bool:
+    return bool(np.isin(material.code[material.code[:, 0] == OPCODES["input"], 2], inputs).any())
 
 
 def may_have(material: Material, *names: str) -> bool:

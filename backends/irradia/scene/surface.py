@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, fields, replace
+from math import e
 from typing import Generic, TypeVar
 
-from .expression import ONE, ZERO, Expr, Value, apply, dot, lerp, lift, saturate, sqrt
+from .expression import ONE, ZERO, Expr, Input, Value, apply, combine, dot, lerp, lift, read, saturate, split, sqrt
 
 T = TypeVar("T")
 
@@ -16,6 +17,9 @@ class Surface(Generic[T]):
 
     # Weights, which add up when shaders are mixed.
     diffuse: T
+    translucent: T
+    coat: T  # a second specular layer; what lies under it is already dimmed
+    holdout: T
     dielectric: T  # the specular layer above the diffuse one
     metal: T  # reflectance head-on
     metal_edge: T  # reflectance at grazing angles
@@ -30,6 +34,8 @@ class Surface(Generic[T]):
     roughness: T
     multiscatter: T  # 1 to make up for the energy that single scattering loses
     normal: T  # in world space; zero for the mesh's own
+    coat_shape: T  # its roughness and its index of refraction
+    coat_normal: T
 
 
 Shader = Surface[Expr]
@@ -51,15 +57,13 @@ def principled(
     ior: Value = 1.5,
     specular_level: Value = 0.5,
     specular_tint: Value = 1.0,
-    alpha: Value = 1.0,
     emission: Value = 0.0,
     normal: Value = 0.0,
     multiscatter: bool = True,
 ) -> Shader:
-    color, alpha, ior = lift(color), saturate(alpha), lift(ior)
-    metal = alpha * saturate(metallic)
-    glass = (alpha - metal) * saturate(transmission)
-    base = alpha - metal - glass
+    color, ior, metal = lift(color), lift(ior), saturate(metallic)
+    glass = (1 - metal) * saturate(transmission)
+    base = 1 - metal - glass
     root_f0 = (ior - 1) / (ior + 1)
     return shader(
         diffuse=color * base,
@@ -68,8 +72,7 @@ def principled(
         metal_edge=metal,
         glass_reflection=glass,
         glass_refraction=sqrt(saturate(color)) * glass,
-        transparent=1 - alpha,
-        emission=alpha * emission,
+        emission=emission,
         covered=1,
         dielectric_f0=root_f0 * root_f0 * 2 * specular_level * specular_tint,
         ior=ior,
@@ -81,6 +84,46 @@ def principled(
 
 def scaled(surface: Shader, factor: Expr) -> Shader:
     return replace(surface, **{name: getattr(surface, name) * factor for name in WEIGHTS})
+
+
+def coated(surface: Shader, weight: Expr, roughness: Expr, ior: Expr, tint: Expr, normal: Expr) -> Shader:
+    """Under a layer of varnish. `normal` is the layer's."""
+    if weight.equals(0):
+        return surface
+    weight, ior, roughness = apply("maximum", weight, 0), apply("maximum", ior, 1), saturate(roughness)
+    cosine = saturate(dot(normal, read(Input.INCOMING)))
+    reflected = apply("fresnel", lerp(cosine, 0.8, roughness * roughness * 0.8), ior)
+    depth = ONE / sqrt(1 - (1 - cosine * cosine) / (ior * ior))
+    passing = saturate(1 - reflected * weight) * (1 if tint.equals(1) else lerp(1, apply("power", tint, depth), weight))
+    layer = {"coat": weight, "coat_shape": combine(roughness, ior, 0), "coat_normal": normal}
+    return replace(scaled(surface, passing), **layer)
+
+
+def sheen_albedo(roughness: Expr, normal: Expr) -> Expr:
+    """Fitted to Cycles' Sheen BSDF under an even sky."""
+    roughness, cosine = saturate(roughness), saturate(dot(normal, read(Input.INCOMING)))
+    fading = cosine * (lift(3.116) / (roughness + 0.024) - 2.4 + cosine * 0.105)
+    return (1.053 - roughness * 0.343) * apply("power", 1 / e, fading)
+
+
+def with_sheen(surface: Shader, color: Expr, albedo: Expr) -> Shader:
+    """Under a layer of fibres, whose light is scattered as if it were diffuse."""
+    if color.equals(0):
+        return surface
+    red, green, blue = split(color)
+    passing = saturate(1 - albedo * apply("maximum", red, apply("maximum", green, blue)))
+    return added(scaled(surface, passing), shader(diffuse=color * albedo))
+
+
+def faded(surface: Shader, alpha: Value) -> Shader:
+    return replace(scaled(surface, saturate(alpha)), transparent=1 - saturate(alpha))
+
+
+def held_out(surface: Shader) -> Shader:
+    """A hole in the picture for the camera, and itself for every other ray."""
+    seen = read(Input.IS_CAMERA)
+    hole = seen * (1 - _mean(surface.transparent))
+    return replace(scaled(surface, 1 - seen), transparent=surface.transparent, holdout=hole)
 
 
 def _mean(color: Expr) -> Expr:
@@ -104,6 +147,7 @@ def added(a: Shader, b: Shader) -> Shader:
         return second if weight_a.equals(0) else lerp(first, second, weight_b / (weight_a + weight_b))
 
     diffuse, glossy = (_mean(a.diffuse), _mean(b.diffuse)), (gloss(a), gloss(b))
+    lit = [diffuse[i] + glossy[i] + _mean(each.translucent) for i, each in enumerate((a, b))]
     return Surface(
         **{name: getattr(a, name) + getattr(b, name) for name in WEIGHTS},
         covered=average("covered", *diffuse),
@@ -111,5 +155,7 @@ def added(a: Shader, b: Shader) -> Shader:
         ior=average("ior", _glass(a), _glass(b)),
         roughness=average("roughness", *glossy),
         multiscatter=average("multiscatter", *glossy),
-        normal=average("normal", diffuse[0] + glossy[0], diffuse[1] + glossy[1]),
+        normal=average("normal", *lit),
+        coat_shape=average("coat_shape", a.coat, b.coat),
+        coat_normal=average("coat_normal", a.coat, b.coat),
     )

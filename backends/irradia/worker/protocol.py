@@ -84,7 +84,7 @@ _MESSAGES = Render, Watch, Limit, Cancel, Close, Ready, Reply, Failed
 _DATA = ("Mesh", "Image", "Material", "Model", "Lamp", "Limits", "Scene", "Camera", "View", "Tile", "Frame", "Progress")
 _TYPES = {
     kind.__name__: kind
-    for kind in (*_MESSAGES, Splats, Cloud, data.SplatModel, *(getattr(data, name) for name in _DATA))
+    for kind in (*_MESSAGES, Splats, Cloud, data.SplatModel, data.Aperture, *(getattr(data, name) for name in _DATA))
 }
 _LENGTH = struct.Struct("<Q")
 Part = Mesh | Image | Material | Model | Cloud

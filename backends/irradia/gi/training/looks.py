@@ -9,7 +9,7 @@ from scipy.ndimage import gaussian_filter
 from ...scene.data import Array, Image, Material, Rgb
 from ...scene.expression import Expr, Input, combine, dot, lerp, normalize, panorama, read, texture
 from ...scene.program import compile_shader
-from ...scene.surface import principled, shader
+from ...scene.surface import faded, principled, shader
 
 _SIDE = 128
 
@@ -93,7 +93,7 @@ def glass(random: Generator) -> Material:
 def see_through(random: Generator) -> Material:
     cut_out = _projected([(_noise(random) > 0.5) * 1.0], 1.5)
     alpha = cut_out if random.random() < 0.4 else random.uniform(0.05, 0.7)
-    return compile_shader(principled(color(random), random.choice([0, 0.5]).item(), alpha=alpha))
+    return compile_shader(faded(principled(color(random), random.choice([0, 0.5]).item()), alpha))
 
 
 def glowing(random: Generator, radiance: float) -> Material:
