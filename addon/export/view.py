@@ -26,6 +26,7 @@ _LIMITS = {
     "blur_glossy": "blur_glossy",
     "reflective_caustics": "caustics_reflective",
     "refractive_caustics": "caustics_refractive",
+    "light_tree": "use_light_tree",
 }
 _FILM = {"pixel_filter": "pixel_filter_type", "filter_width": "filter_width", "exposure": "film_exposure"}
 

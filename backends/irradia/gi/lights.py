@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..scene.data import PROFILE_SHAPE, Array, Lamp, Ray
+from ..scene.data import PROFILE_SHAPE, Array, Lamp, Limits, Ray
 from .arrays import Bool, Float, Table, UInt32, Vec2, Vec3, around, dr, integers, luminance, mi, uniform, unit, when
 from .bsdf import Bsdf
 from .emitters import (
@@ -130,7 +130,7 @@ def _tree(rows: Array, power: Array, tickets: Array, starts: Array) -> LightTree
 
 
 class Lights:
-    def __init__(self, lamps: list[Lamp], triangles: tuple[Array, Array, Array], world: World) -> None:
+    def __init__(self, lamps: list[Lamp], triangles: tuple[Array, Array, Array], world: World, limits: Limits) -> None:
         """`triangles` comes from `emitters.triangle_rows`."""
         self._world = world
         glowing, binding, offsets = triangles
@@ -174,6 +174,11 @@ class Lights:
         groups += [(0, 0, 2, _WORLD)] * world.has_peaks
         self._rows, self._lottery = Table(rows), Lottery(tickets)
         self._groups, self.group_count = Table(np.array(groups).reshape(-1, 4)), uniform(len(groups), UInt32)
+        # Clamps act on single samples, so they need Cycles' chances. Without its tree, it picks lights evenly.
+        evenly = max(len(lit) + world.has_peaks, 1) * (1 + bool(len(lit) and len(glowing)))
+        is_clamped = not limits.light_tree and limits.clamp_direct + limits.clamp_indirect > 0
+        self.rarity = uniform(float(evenly if is_clamped else len(groups)))
+        self._best_odds = uniform(1 / evenly if is_clamped else 1.0)
         self._hittable = uniform(min(len(lit), HITTABLE), UInt32)
         self._offsets = integers(offsets + len(lit))
 
@@ -194,7 +199,7 @@ class Lights:
 
     def _odds(self, row: list[Float]) -> Float:
         """Roughly how likely a shadow ray is to go to this emitter, for the weights between strategies."""
-        return dr.minimum(row[CHANCE] * self._candidates, 1)
+        return dr.minimum(row[CHANCE] * self._candidates, self._best_odds)
 
     def choose(
         self, group: UInt32, point: Point, bsdf: Bsdf, pick: Vec2, u: Vec2, active: Bool

@@ -14,16 +14,19 @@ import numpy as np
 
 from ..scene.data import Material, Ray
 from ..scene.expression import CHEAP, COSTLY, OPCODES, Input, Lookup, Space
-from ..scene.program import REGISTERS
-from ..scene.surface import FIELDS, Surface
+from ..scene.program import REGISTERS, may_have
+from ..scene.surface import FIELDS, NORMALS, Surface
 from . import patterns
-from .arrays import Bool, Float, Table, UInt32, Vec3, Vec4, dr, frame, integers, unit, when
+from .arrays import Bool, Float, Table, UInt32, Vec3, Vec4, dr, frame, uniform, unit, when
 from .geometry import Geometry, Point
 from .microfacet import fresnel
 from .textures import Textures
 
 SINGULAR = 32  # beside the flags of Ray: the last bounce was mirror-like
 _LEAST_STEP = 50  # times a point's rounding margin, or a bump's slope would be noise
+_BLURRED, _BLURRED_DETAIL = 0.25, 2  # a cone's width over its length, and the noise detail that it still sees
+_RARE = ["translucent", "coat", "holdout", "coat_shape", "coat_normal"]  # not read in a scene that has none of them
+_COMMON = [name for name in FIELDS if name not in _RARE]
 
 _SHARED_NAMES = ("minimum", "maximum", "floor", "dot", "cross", "power", "sin", "cos", "log")
 _AS_NUMPY = SimpleNamespace(where=dr.select, arctan2=dr.atan2, **{name: getattr(dr, name) for name in _SHARED_NAMES})
@@ -57,14 +60,28 @@ class Materials:
                 rows = code[:, 0] == OPCODES[op]
                 code[rows, 2] = np.array(indices)[code[rows, 2].astype(int)]
         self._code = Table(np.concatenate(programs))
-        self._starts = integers(np.cumsum([0] + [len(code) for code in programs]))
-        self._values = Table(np.stack([material.values.reshape(-1) for material in materials]))
+        ends = np.cumsum([len(code) for code in programs])
+        spans = [
+            (end - len(m.code), end - len(m.code) + m.without_normals, end)
+            for m, end in zip(materials, ends, strict=True)
+        ]
+        self._spans = Table(np.array(spans))
+        values = np.stack([material.values for material in materials])
+        self._common, self._rare = (
+            Table(values[:, [FIELDS.index(n) for n in names]].reshape(len(values), -1)) for names in (_COMMON, _RARE)
+        )
+        self._has_rare = uniform(any(may_have(material, *_RARE) for material in materials), Bool)
 
     def evaluate(self, material: UInt32, point: Point, arrival: Arrival, active: Bool) -> Surface[Vec3]:
         """Every field has three components; `normal` is the unit shading normal."""
         registers = dr.alloc_local(Vec3, REGISTERS)
         normal = self._geometry.to_world(point, self._geometry.object_normal(point.hit))
-        start, end = (dr.gather(UInt32, self._starts, material + i, active) for i in (0, 1))
+        # A ray that stands for a wide cone sees neither bumps nor fine octaves.
+        is_blurred = ((arrival.kind & int(Ray.DIFFUSE | Ray.SHADOW)) != 0) | (
+            arrival.footprint > _BLURRED * point.hit.distance
+        )
+        start, short, end = map(UInt32, self._spans.row(material, active)[:3])
+        end, most_detail = dr.select(is_blurred, short, end), dr.select(is_blurred, Float(_BLURRED_DETAIL), dr.inf)
 
         def step(counter: UInt32, registers: dr.Local) -> tuple[UInt32, dr.Local]:
             row = self._code.row(counter)
@@ -87,7 +104,7 @@ class Materials:
                 ),
                 "attribute": lambda: geometry.attribute(nearby, data, flags == int(Lookup.ALPHA)),
                 "transform": lambda: geometry.transformed(hit, a, inverse, transposed),
-                "noise": lambda: Vec3(patterns.noise(Vec4(*a, b.x), data, flags, b.y, b.z, c)),
+                "noise": lambda: Vec3(patterns.noise(Vec4(*a, b.x), data, flags, dr.minimum(b.y, most_detail), b.z, c)),
                 "voronoi": lambda: patterns.voronoi(Vec4(*a, b.x), data, flags, b.y, b.z, c.x),
                 "white": lambda: patterns.white(Vec4(*a, b.x), data),
                 "brick": lambda: Vec3(patterns.brick_tint(a.x, b.x)),
@@ -101,9 +118,16 @@ class Materials:
             return counter + 1, registers
 
         _, registers = dr.while_loop((start, registers), lambda counter, _: counter < end, step, mode="symbolic")
-        row = self._values.row(material)
-        surface = Surface(*(_operand(row[4 * i : 4 * i + 4], registers, active) for i in range(len(FIELDS))))
-        surface.normal = dr.select(dr.squared_norm(surface.normal) > 1e-12, unit(surface.normal), normal)
+
+        def fields(table: Table) -> list[Vec3]:
+            row = table.row(material)
+            return [_operand(row[i : i + 4], registers, active) for i in range(0, len(row), 4)]
+
+        rare = when(self._has_rare & active, lambda: fields(self._rare), [Vec3(0) for _ in _RARE])
+        surface = Surface(**dict(zip(_COMMON + _RARE, fields(self._common) + rare, strict=True)))
+        for name in NORMALS:
+            own = getattr(surface, name)
+            setattr(surface, name, dr.select(~is_blurred & (dr.squared_norm(own) > 1e-12), unit(own), normal))
         return surface
 
     def _input(self, which: UInt32, point: Point, normal: Vec3, arrival: Arrival) -> Vec3:

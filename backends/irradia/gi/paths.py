@@ -174,10 +174,8 @@ def scatter(
         reach = dr.select(light.distance < 1e6, dr.norm(offset) * 0.9995 - 4 * point.margin, FAR)
         passing = stage.transmittance(origin, dr.normalize(offset), reach, Ray.SHADOW, matters & light.casts_shadow)
         weight = path.throughput * dr.select(light.casts_shadow, passing, 1)
-        # Cycles sends one shadow ray for all the groups, so each of its samples is that much brighter.
-        weight *= _clamping(
-            stage, path, weight * (light.diffuse + light.specular) * Float(lights.group_count), indirect
-        )
+        # Cycles sends one shadow ray for all lights, so each of its samples is that much brighter.
+        weight *= _clamping(stage, path, weight * (light.diffuse + light.specular) * lights.rarity, indirect)
         diffuse = weight * light.diffuse
         lamps, sky = lamps + dr.select(is_world, 0, diffuse), sky + dr.select(is_world, diffuse, 0)
         return group + 1, lamps, sky, specular + weight * light.specular

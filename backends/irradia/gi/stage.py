@@ -59,7 +59,9 @@ class Stage:
 
         if (world_key := scene.world.key) != self._world_key:
             self.world, self._world_key = World(scene.world), world_key
-        self.lights = Lights(scene.lamps, triangle_rows(models, traits & GLOWS, self.geometry, materials), self.world)
+        self.lights = Lights(
+            scene.lamps, triangle_rows(models, traits & GLOWS, self.geometry, materials), self.world, scene.limits
+        )
         self.settings = scene.limits
         limits = {name: min(v, MAX_BOUNCES) if isinstance(v, int) else v for name, v in asdict(scene.limits).items()}
         self.limits = SimpleNamespace(**{name: uniform(float(value)) for name, value in limits.items()})

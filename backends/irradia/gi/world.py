@@ -83,6 +83,7 @@ class World:
 
     def sample(self, pick: Float, u: Vec2) -> tuple[Vec3, Vec3, Float]:
         """A direction, its radiance and its pdf."""
-        texel, width = self._lottery.draw(Float(0), self._tickets, pick), UInt32(self._size.x)
+        texel = self._lottery.draw(Float(0), self._tickets, pick)
         *radiance, pdf = self._texels.row(texel)
-        return _direction((Vec2(Float(texel % width), Float(texel // width)) + u) / self._size), Vec3(radiance), pdf
+        row = dr.floor((Float(texel) + 0.5) / self._size.x)  # integer division does not vectorise
+        return _direction((Vec2(Float(texel) - row * self._size.x, row) + u) / self._size), Vec3(radiance), pdf

@@ -95,6 +95,7 @@ class Material:
     code: Array  # [N, 16] float32
     images: list[Image]
     attributes: list[str]
+    without_normals: int  # so many of the instructions give all the other fields
 
     @property
     def key(self) -> str:
@@ -166,6 +167,7 @@ class Limits:
     blur_glossy: float = 1.0
     reflective_caustics: bool = True
     refractive_caustics: bool = True
+    light_tree: bool = True  # how Cycles picks lights, which decides what its clamps remove
 
 
 @dataclass(eq=False)

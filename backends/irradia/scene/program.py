@@ -13,7 +13,7 @@ import numpy as np
 from ..errors import IrradiaError
 from .data import Image, Material
 from .expression import OPCODES, ZERO, Expr, Input
-from .surface import FIELDS, Shader
+from .surface import FIELDS, NORMALS, Shader
 
 REGISTERS = 64
 
@@ -40,7 +40,11 @@ def _schedule(roots: list[Expr]) -> tuple[list[Expr], dict[Expr, int]]:
 
 def compile_shader(shader: Shader) -> Material:
     roots = [getattr(shader, name) for name in FIELDS]
-    steps, place = _schedule(roots)
+    normals, others = (
+        [getattr(shader, name) for name in FIELDS if (name in NORMALS) == side] for side in (True, False)
+    )
+    steps, place = _schedule(normals + others)  # from the last to the first
+    without_normals = max((place[root] + 1 for root in others if root in place), default=0)
     last_use = {place[operand]: i for i, step in enumerate(steps) for operand in step.operands if operand in place}
     last_use |= {place[root]: len(steps) for root in roots if root in place}
 
@@ -67,7 +71,7 @@ def compile_shader(shader: Shader) -> Material:
         operands = (*step.operands, ZERO, ZERO, ZERO)[:3]
         code[i] = [(OPCODES[step.op], registers[i], data, step.flags), *map(encoded, operands)]
     values = np.array([encoded(root) for root in roots], np.float32)
-    return Material(np.nan_to_num(values), code.reshape(-1, 16), list(images), list(attributes))
+    return Material(np.nan_to_num(values), code.reshape(-1, 16), list(images), list(attributes), without_normals)
 
 
 def reads(material: Material, *inputs: Input) -> bool:

@@ -40,6 +40,7 @@ class Surface(Generic[T]):
 
 Shader = Surface[Expr]
 FIELDS = [field.name for field in fields(Surface)]
+NORMALS = ("normal", "coat_normal")
 WEIGHTS = FIELDS[: FIELDS.index("covered")]
 
 
