@@ -12,6 +12,7 @@ import re
 import sys
 import threading
 import time
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -58,7 +59,7 @@ def prepare(job: dict[str, Any]) -> bpy.types.Scene:
 def render(job: dict[str, Any]) -> None:
     from irradia.files import replacing
     from irradia.messages import say
-    from irradia_addon.engine import final, worker
+    from irradia_addon.engine import farm, final, worker
     from irradia_addon.export import differences
     from irradia_addon.lookdev.pictures import render_to
 
@@ -66,17 +67,27 @@ def render(job: dict[str, Any]) -> None:
     final.on_progress.append(
         lambda at: say("progress", [at.fraction, f"Frame {scene.frame_current}: {at.stage}, {at.fraction:.0%}"])
     )
+    final.afresh, cluster = True, job["cluster"]
     first, last = job["frames"] or (scene.frame_current,) * 2
-    for frame in range(first, last + 1):
-        path, started = numbered(output, frame) if job["frames"] else output, time.perf_counter()
-        with replacing(path) as partial:
+    outputs = {frame: numbered(output, frame) if job["frames"] else output for frame in range(first, last + 1)}
+
+    def save(frame: int) -> None:
+        started = time.perf_counter()
+        with replacing(outputs[frame]) as partial:
             scene.frame_set(frame)
             render_to(partial)
         for difference in differences.latest(scene) or ():
             if difference not in warned:
                 say("warning", str(difference))
                 warned.add(difference)
-        say("result", f"{path} in {time.perf_counter() - started:.1f} s on {worker.get().device}")
+        how = "from the cluster" if cluster else f"in {time.perf_counter() - started:.1f} s on {worker.get().device}"
+        say("result", f"{outputs[frame]} {how}")
+
+    if cluster:
+        farm.render(cluster, Path(job["cache"]), outputs, save)
+    else:
+        for frame in outputs:
+            save(frame)
 
 
 def compare(job: dict[str, Any]) -> None:
@@ -107,7 +118,8 @@ def main(backend: str, job_file: str) -> None:
             raise IrradiaError(f"Irradia needs Blender 4.5 or later, and this is {bpy.app.version_string}.")
         addon = load_package("irradia_addon", Path(__file__).parent)
         addon.register()
-        addon.worker.get()  # it starts up while the file opens
+        if not job.get("cluster"):
+            import_module("irradia_addon.engine.worker").get()  # it starts up while the file opens
         bpy.ops.wm.open_mainfile(filepath=job["scene"], use_scripts=False, load_ui=False)
         (compare if job["command"] == "compare" else render)(job)
     except RuntimeError as error:  # an operator's report

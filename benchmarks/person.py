@@ -29,7 +29,8 @@ from irradia.reconstruct.person import splatting
 from irradia.reconstruct.person.body import Body
 from irradia.reconstruct.person.effort import EFFORTS
 from irradia.reconstruct.person.matte import Cut
-from irradia.reconstruct.person.sequence import BUDGET, Sequencer
+from irradia.reconstruct.person.moments import BUDGET
+from irradia.reconstruct.person.sequence import Sequencer
 from irradia.reconstruct.person.take import Take
 from irradia.reconstruct.pinhole import Pinhole
 from irradia.reconstruct.proof import rotation_errors

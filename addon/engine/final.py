@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from functools import partial
 
@@ -22,6 +22,9 @@ from . import catchers, worker
 _MOST_WARNINGS = 20  # in the status bar's log; the console gets them all
 
 on_progress: list[Callable[[Progress], None]] = []
+# The command line sets these: frames that depend on no earlier one, and something to render them in the worker's place.
+afresh = False
+source: Callable[[Scene, View], Generator[Progress | Tile, None, None]] | None = None
 
 
 def _check_cancel(engine: bpy.types.RenderEngine) -> None:
@@ -34,11 +37,11 @@ def render(engine: bpy.types.RenderEngine, depsgraph: bpy.types.Depsgraph, expor
     exporter.forget_changes(depsgraph)
     layer = depsgraph.view_layer
     view = read_view(depsgraph, engine.camera_override)
-    view.passes = enabled_passes(layer)
+    view.passes, view.afresh = enabled_passes(layer), afresh
     for name in view.passes:
         label, _, channels, _ = PASSES[name]
         engine.add_pass(label, len(channels), channels, layer=layer.name)
-    process = worker.get()  # first, so that it starts up during the export
+    rendered = source or worker.get().render  # first, so that it starts up during the export
     engine.update_stats("", "Exporting the scene")
     scene, found = exporter.export(depsgraph, check_cancel)
     found = view_differences(depsgraph.scene_eval, layer, engine.camera_override) + found
@@ -51,13 +54,14 @@ def render(engine: bpy.types.RenderEngine, depsgraph: bpy.types.Depsgraph, expor
 
     def tiles(scene: Scene, view: View) -> Iterator[Tile]:
         shown = None
-        with closing(process.render(scene, view)) as events:
+        with closing(rendered(scene, view)) as events:
             for event in events:
                 check_cancel()
                 if isinstance(event, Tile):
                     yield event
                 elif isinstance(event, Progress) and event != shown:
-                    engine.update_stats(f"Irradia on {process.device}" if process.device else "Irradia", event.stage)
+                    device = (process := worker.running()) and process.device
+                    engine.update_stats(f"Irradia on {device}" if device else "Irradia", event.stage)
                     engine.update_progress(event.fraction)
                     for listener in on_progress:
                         listener(event)

@@ -49,6 +49,7 @@ class _Batch:
     materials: list[int]
     visibility: int
     is_catcher: bool
+    is_animated: bool
     info: list[float] | None  # the object's colour and pass index, if a material asks
 
 
@@ -61,6 +62,12 @@ class _Placed:
 
 def _visibility(*objects: bpy.types.Object | None) -> int:
     return sum(ray for ray, flag in RAY_FLAGS.items() if all(getattr(obj, flag) for obj in objects if obj))
+
+
+def _is_animated(obj: bpy.types.Object | None) -> bool:
+    return obj is not None and bool(
+        obj.animation_data or obj.constraints or obj.rigid_body or obj.find_armature() or _is_animated(obj.parent)
+    )
 
 
 def _identity(obj: bpy.types.Object, parent: bpy.types.Object | None) -> tuple[int, tuple[int, ...]]:
@@ -194,7 +201,16 @@ class Objects:
             name = f"{parent.name_full if parent else ''}/{obj.name_full}"
             self._names[name] += 1
             info = [*obj.color, obj.pass_index] if asks else None
-            return _Batch(f"{name}/{self._names[name]}", obj.name, mesh, list(indices), visibility, is_catcher, info)
+            return _Batch(
+                f"{name}/{self._names[name]}",
+                obj.name,
+                mesh,
+                list(indices),
+                visibility,
+                is_catcher,
+                _is_animated(base),
+                info,
+            )
 
         return [batch(system) for system in [None] * itself + systems]
 
@@ -214,7 +230,14 @@ class Objects:
                 if batch.mesh and len(matrices) and batch.visibility:
                     models.append(
                         Model(
-                            batch.name, batch.mesh, batch.materials, matrices, batch.visibility, info, batch.is_catcher
+                            batch.name,
+                            batch.mesh,
+                            batch.materials,
+                            matrices,
+                            batch.visibility,
+                            info,
+                            batch.is_catcher,
+                            batch.is_animated,
                         )
                     )
         return models

@@ -6,6 +6,7 @@ from math import e
 
 from irradia.scene.expression import ZERO, Expr, Input, apply, lerp, read, saturate, sqrt
 from irradia.scene.surface import (
+    FACETS,
     Shader,
     added,
     coated,
@@ -42,9 +43,9 @@ def _common(node: Node) -> dict:
         if name in node and not node[name].equals(0):
             node.note(message)
     distribution = getattr(node.node, "distribution", "GGX")
-    if distribution not in ("GGX", "MULTI_GGX"):
-        node.note("its distribution is rendered as GGX")
-    shape = {"roughness": node["Roughness"], "multiscatter": distribution == "MULTI_GGX"}
+    if distribution not in FACETS:
+        node.note("Ashikhmin-Shirley is rendered as GGX")
+    shape = {"roughness": node["Roughness"], "facets": FACETS.get(distribution, 0.0)}
     return shape | {"normal": _normal(node)}
 
 

@@ -15,7 +15,7 @@ from typing import Any
 
 from platformdirs import user_cache_path
 
-from . import __version__
+from . import __version__, cache
 from .blender import BACKEND, run_script
 from .errors import IrradiaError
 
@@ -132,6 +132,10 @@ def _parser() -> argparse.ArgumentParser:
     )
     compare.add_argument("--samples", type=_samples, metavar="N", help="of the Cycles reference; default: the scene's")
     doctor.add_argument("--python", default=_worker_python(), metavar="EXE", help="the worker's Python to examine")
+    for each in (render, reconstruct):
+        each.add_argument(
+            "--cluster", metavar="ADDRESS", help="HOST:PORT of a Ray cluster, to share the frames or a network's chunks"
+        )
     for each in (render, compare, reconstruct, model, doctor):
         each.add_argument("--device", choices=["auto", "cuda", "cpu"], default="auto")
     return parser
@@ -164,6 +168,7 @@ def _in_blender(options: argparse.Namespace) -> None:
             "Reading a .blend file needs Blender: pass --blender EXE, or install Irradia's blender extra."
         )
     job = vars(options) | {"scene": str(options.scene.absolute()), "output": str(output.absolute())}
+    job["cache"] = str(cache.folder().absolute())
     with tempfile.TemporaryDirectory() as scratch:
         (job_file := Path(scratch, "job.json")).write_text(json.dumps(job), encoding="utf-8")
         run_script(

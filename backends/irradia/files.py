@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import sqlite3
+import tempfile
 import uuid
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 _PACKAGE = Path(__file__).resolve().parent
@@ -13,6 +15,13 @@ _PACKAGE = Path(__file__).resolve().parent
 ASSETS = _PACKAGE / "assets" if (_PACKAGE / "assets").is_dir() else _PACKAGE.parents[1] / "assets"
 WEIGHTS = ASSETS / "gi.safetensors"
 HEAD_WEIGHTS = ASSETS / "head.safetensors"
+# Names a file that lists a process's partial files, so that its parent can remove them if it is killed.
+JOURNAL = "IRRADIA_JOURNAL"
+
+
+def stamp(files: Sequence[Path]) -> list[object]:
+    """Changes when any of the files does."""
+    return [(os.fsencode(file), (s := file.stat()).st_size, s.st_mtime_ns) if file.exists() else None for file in files]
 
 
 @contextmanager
@@ -20,11 +29,27 @@ def replacing(path: Path) -> Iterator[Path]:
     """A path to write to, which takes the place of `path` only if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
+    if journal := os.getenv(JOURNAL):
+        with Path(journal).open("ab") as file:
+            file.write(os.fsencode(partial.absolute()) + b"\0")
     try:
         yield partial
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def journal() -> Iterator[dict[str, str]]:
+    """A variable for a child process. The partial files that it leaves are removed afterwards."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        (file := Path(folder, "journal")).touch()
+        try:
+            yield {JOURNAL: str(file)}
+        finally:
+            for name in file.read_bytes().split(b"\0")[:-1]:
+                with suppress(OSError):
+                    Path(os.fsdecode(name)).unlink()
 
 
 def write_atomically(path: Path, data: bytes) -> None:

@@ -9,6 +9,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 
+from .files import journal
+
 NO_WINDOW = getattr(subprocess, "CREATE_NO_WINDOW", 0)
 _BELOW_NORMAL = getattr(subprocess, "BELOW_NORMAL_PRIORITY_CLASS", 0)
 
@@ -25,6 +27,23 @@ def run(
     Its standard input is a pipe that closes when this process ends, however it does. A patient program gives way
     to others that want the processor.
     """
+    with journal() as variable:
+        return _run(
+            command,
+            listen,
+            check_cancel,
+            (dict(os.environ) if environment is None else environment) | variable,
+            is_patient,
+        )
+
+
+def _run(
+    command: Sequence[object],
+    listen: Callable[[str], None],
+    check_cancel: Callable[[], None],
+    environment: dict[str, str],
+    is_patient: bool,
+) -> int:
     lines: SimpleQueue[str | None] = SimpleQueue()
     process = subprocess.Popen(
         list(map(str, command)),

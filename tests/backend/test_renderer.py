@@ -92,6 +92,22 @@ def test_a_million_triangles_fit_in_4_gb():
     assert gigabytes < 3  # leaving one for Blender
 
 
+def test_out_of_memory_leads_to_smaller_tiles(renderer, monkeypatch):
+    scene, view = (
+        scene_of([(terrain(10), shader(diffuse=0.5), np.eye(4))], sky=1),
+        view_from((0, -5, 4), (0, 0, 0), (400, 300)),
+    )
+    whole, develop = picture(renderer, scene, view), renderer.develop
+
+    def cramped(film, *rest):
+        if film.shape[1] > 300:
+            raise RuntimeError("CUDA out of memory.")
+        return develop(film, *rest)
+
+    monkeypatch.setattr(renderer, "develop", cramped)
+    assert abs(picture(renderer, scene, view) - whole).mean() < 0.005
+
+
 def test_too_many_glowing_triangles_are_refused(renderer):
     scene = scene_of([(terrain(100), shader(emission=1), *(placement((0, 0, z)) for z in range(300)))])
     with pytest.raises(IrradiaError, match="limit of 5,000,000 emissive triangles"):

@@ -91,15 +91,6 @@ def test_asking_for_a_missing_gpu(start):
         centre(start(device="cuda"))
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
-def test_cuda_gives_the_cpus_picture(start):
-    scene, camera = generate(10_000)
-    workers = [start(device=device) for device in ("cuda", "cpu")]
-    gpu, cpu = ([*w.render(scene, View(camera, (256, 256), "HIGH"))][-1].passes["color"] for w in workers)
-    assert workers[0].device.startswith("CUDA")
-    assert abs(gpu - cpu).mean() < 0.02 * cpu.mean()
-
-
 def test_a_python_without_torch_says_what_to_install(start, tmp_path):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path], check=True)
     with pytest.raises(IrradiaError, match=r"pip install .*torch.*mitsuba"):

@@ -34,6 +34,7 @@ SHADERS = {
     "half metal": ("BsdfPrincipled", {"Base_Color": ORANGE, "Metallic": 0.5, "Specular_IOR_Level": 1}),
     "tinted glass": ("BsdfPrincipled", {"Base_Color": ORANGE, "Transmission_Weight": 1, "Roughness": 0.1}),
     "ghost": ("BsdfPrincipled", {"Alpha": 0.4, "Emission_Color": ORANGE, "Emission_Strength": 0.5}),
+    "high index": ("BsdfPrincipled", {"Base_Color": ORANGE, "IOR": 30, "Roughness": 0.3}),
     "coat": ("BsdfPrincipled", {"Base_Color": ORANGE, "Coat_Weight": 1, "Coat_Roughness": 0}),
     "stained coat": (
         "BsdfPrincipled",
@@ -59,8 +60,9 @@ def test_shader(name):
     assert not warnings()
 
 
-def test_refraction():
-    on_a_ball(material(lambda tree: node(tree, "BsdfRefraction", {"Roughness": 0.2}, distribution="GGX")))
+@pytest.mark.parametrize("kind", ["BsdfRefraction", "BsdfGlass", "BsdfAnisotropic"])
+def test_beckmann(kind):
+    on_a_ball(material(lambda tree: node(tree, kind, {"Roughness": 0.5}, distribution="BECKMANN")))
     assert_like_cycles()
 
 

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 from ..scene.data import Ray
 from ..scene.surface import Surface
+from . import beckmann
 from . import microfacet as ggx
 from .arrays import Float, UInt32, Vec2, Vec3, dr, frame, from_frame, grey, mi, to_frame, unit, when
 from .beacons import Beacons
@@ -70,20 +73,19 @@ class Bsdf:
         self._view = self._local(view)
         self.roughness = dr.clip(surface.roughness.x, 0, 1)
         self._alpha = dr.maximum(dr.maximum(dr.square(self.roughness), blur), ggx.MIN_ALPHA)
-        self._masked = 1 + ggx.shadowing(self._view.z, self._alpha)
-        white, average, rise, metal_rise, entering, leaving = ggx.albedos(self.roughness, self._view.z)
-        multiscatter = surface.multiscatter.x
+        self._is_beckmann = surface.facets.x < -0.5
+        self._masked = 1 + self._facets("shadowing", self._view.z)
+        f0 = dr.clip(surface.dielectric_f0, 0, 0.99)
+        root = dr.sqrt(dr.max(f0))
+        white, average, metal_rise, entering, leaving, rise = ggx.albedos(self.roughness, self._view.z, root)
+        multiscatter = dr.maximum(surface.facets.x, 0)
 
         def compensation(mean_fresnel: Vec3) -> Vec3:
             """Kulla and Conty's factor for the light that bounces more than once."""
             repeated = mean_fresnel * average / (1 - mean_fresnel * (1 - average))
             return 1 + multiscatter * repeated * (1 / white - 1)
 
-        f0 = dr.clip(surface.dielectric_f0, 0, 0.99)
-        root = dr.sqrt(dr.max(f0))
         self._layer_eta = dr.maximum((1 + root) / (1 - root), 1.0001)
-        # The table's index is 1.5. Towards 1 the layer fades out even at grazing angles.
-        rise *= dr.minimum(dr.sqrt(root * 5), 1)
         present = dr.select(root > 0, caustics.x, 0)
         layer = surface.dielectric * present * compensation(dr.lerp(f0, 1, 0.055))
         self._layer_f0, self._layer_rise = layer * f0, layer * (1 - f0)
@@ -122,6 +124,11 @@ class Bsdf:
         self.scatters = sum(shares) > 1e-6
         self._shares = [share / dr.maximum(sum(shares), 1e-6) for share in shares]
 
+    def _facets(self, term: str, first: Any, *rest: Any) -> Any:
+        """A function that both distributions have."""
+        branches = (partial(getattr(kind, term), first, self._alpha, *rest) for kind in (beckmann, ggx))
+        return dr.if_stmt((), self._is_beckmann, *branches, mode="symbolic")
+
     def _reflected(self, cosine: Float) -> Float:
         """The share that glass does not refract. A Refraction BSDF passes all that can pass."""
         share = ggx.fresnel(cosine, self._eta)
@@ -136,11 +143,11 @@ class Bsdf:
         side = dr.dot(direction, self._true_normal)
         above, below = (light.z > 0) & (side > 0), (light.z < 0) & (side < 0)
         front, back = dr.select(above, light.z * dr.inv_pi, 0), dr.select(below, -light.z * dr.inv_pi, 0)
-        unshadowed = self._masked / (self._masked + ggx.shadowing(light.z, alpha))
+        unshadowed = self._masked / (self._masked + self._facets("shadowing", light.z))
 
         half = unit(view + light)
         facing = dr.dot(view, half)
-        density = dr.select(above, ggx.distribution(half, alpha) / (4 * view.z * self._masked), 0)
+        density = dr.select(above, self._facets("distribution", half) / (4 * view.z * self._masked), 0)
         color = self._layer_f0 + self._layer_rise * ggx.fresnel_rise(facing, self._layer_eta)
         color += self._metal_f0 + self._metal_rise * ggx.schlick_rise(facing)
 
@@ -149,7 +156,7 @@ class Bsdf:
             between = view + light * self._eta
             inner = dr.mulsign(unit(between), between.z)
             outside, inside = dr.dot(view, inner), -dr.dot(light, inner)
-            refracted = ggx.distribution(inner, alpha) * outside * inside * dr.square(self._eta)
+            refracted = self._facets("distribution", inner) * outside * inside * dr.square(self._eta)
             refracted *= (1 - self._reflected(outside)) / (dr.squared_norm(between) * view.z * self._masked)
             refracted = dr.select(below & (outside > 0) & (inside > 0), refracted, 0)
             return self._glass_reflection * reflected + self._glass_refraction * refracted, reflected + refracted
@@ -177,7 +184,7 @@ class Bsdf:
         share = dr.select(is_diffuse, diffuse, dr.select(is_mirror, mirror, glass))
         u = Vec2(dr.clip((u.x - start) / dr.maximum(share, 1e-9), 0, 0.999999), u.y)
 
-        half = ggx.visible_normal(self._view, self._alpha, u)
+        half = self._facets("visible_normal", self._view, u)
         refracts = is_glass & (fresnel_u >= self._reflected(dr.dot(self._view, half)))
         local = dr.select(refracts, ggx.refract(self._view, half, self._eta), ggx.reflect(self._view, half))
         is_coat, passes = is_mirror & (fresnel_u < self._coated), is_diffuse & (fresnel_u < self._passing)

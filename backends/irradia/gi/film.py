@@ -133,13 +133,15 @@ class Exposure:
         self._seed = uniform(view.seed * 4096 % 2**32, UInt32)
         self._transparent = uniform(view.transparent, Bool)
 
-    def batches(self, x: int, y: int, width: int, height: int, samples: int) -> Iterator[float | Tensor]:
+    def batches(
+        self, x: int, y: int, width: int, height: int, samples: int, most: int = BATCH
+    ) -> Iterator[float | Tensor]:
         """Yields the share that is done, now and then, and last the [H, W, CHANNELS] film of a rectangle of pixels.
 
         The film's sides are rounded up to multiples of ALIGN.
         """
         width, height = width + -width % ALIGN, height + -height % ALIGN
-        rows_at_once = max(1, BATCH // (samples * width * _BLOCK)) * _BLOCK
+        rows_at_once = max(1, most // (samples * width * _BLOCK)) * _BLOCK
         strips = []
         for row in range(0, height, rows_at_once):
             rows = min(rows_at_once, height - row)

@@ -176,9 +176,7 @@ class Lights:
         self._groups, self.group_count = Table(np.array(groups).reshape(-1, 4)), uniform(len(groups), UInt32)
         # Clamps act on single samples, so they need Cycles' chances. Without its tree, it picks lights evenly.
         evenly = max(len(lit) + world.has_peaks, 1) * (1 + bool(len(lit) and len(glowing)))
-        is_clamped = not limits.light_tree and limits.clamp_direct + limits.clamp_indirect > 0
-        self.rarity = uniform(float(evenly if is_clamped else len(groups)))
-        self._best_odds = uniform(1 / evenly if is_clamped else 1.0)
+        self.rarity = uniform(float(len(groups) if limits.light_tree else evenly))
         self._hittable = uniform(min(len(lit), HITTABLE), UInt32)
         self._offsets = integers(offsets + len(lit))
 
@@ -199,7 +197,7 @@ class Lights:
 
     def _odds(self, row: list[Float]) -> Float:
         """Roughly how likely a shadow ray is to go to this emitter, for the weights between strategies."""
-        return dr.minimum(row[CHANCE] * self._candidates, self._best_odds)
+        return dr.minimum(row[CHANCE] * self._candidates, 1)
 
     def choose(
         self, group: UInt32, point: Point, bsdf: Bsdf, pick: Vec2, u: Vec2, active: Bool

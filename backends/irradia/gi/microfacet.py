@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from .sampler import point
 
 MIN_ALPHA = 5e-4  # stands in for a perfect mirror, so that no lobe is a special case
 _SIDE, _SAMPLES = 32, 1024
+_ROOTS = (0.2, 0.43, 0.78)  # of the head-on reflectance, for indices of 1.5, 2.5 and 8
 
 
 def fresnel(cosine: Float, eta: Float) -> Float:
@@ -76,21 +78,29 @@ def albedo_table() -> Table:
         return dr.select(height > 0, masked / (masked + shadowing(height, alpha)), 0)
 
     reflected = escapes(reflect(view, half).z)
-    columns = [reflected, reflected * fresnel_rise(facing, Float(1.5)), reflected * schlick_rise(facing)]
+    columns = [reflected, reflected * schlick_rise(facing)]
     for eta in (Float(1.5), Float(1 / 1.5)):
         columns.append(dr.lerp(escapes(-refract(view, half, eta).z), reflected, fresnel(facing, eta)))
+    columns += [reflected * fresnel_rise(facing, Float((1 + root) / (1 - root))) for root in _ROOTS]
     means = [dr.block_sum(column, _SAMPLES).numpy().reshape(_SIDE, _SIDE) / _SAMPLES for column in columns]
-    total, dielectric, metal, entering, leaving = means
+    total, metal, entering, leaving, *dielectric = means
     average = np.average(total, axis=1, weights=np.linspace(0, 1, _SIDE))[:, None] + 0 * total
-    return Table(np.stack([total, average, dielectric / total, metal / total, entering, leaving], -1).reshape(-1, 6))
+    return Table(
+        np.stack([total, average, metal / total, entering, leaving, *(dielectric / total)], -1).reshape(_SIDE**2, -1)
+    )
 
 
-def albedos(roughness: Float, cosine: Float) -> list[Float]:
-    """A white mirror's albedo and its average over all angles; the mean `fresnel_rise` and
-    `schlick_rise`; and the albedo of glass on entering and on leaving. Dielectrics are at index 1.5.
+def albedos(roughness: Float, cosine: Float, root: Float) -> list[Float]:
+    """A white mirror's albedo and its average over all angles; the mean `schlick_rise`; the albedo of glass of
+    index 1.5 on entering and on leaving; and the mean `fresnel_rise` of a dielectric that reflects `root`² head-on.
     """
     place = dr.clip(Vec2(cosine, roughness) * (_SIDE - 1), 0, _SIDE - 1.001)
     across, up = place - dr.floor(place)
     cell = UInt32(place.y) * _SIDE + UInt32(place.x)
-    rows = [albedo_table().row(cell + offset)[:6] for offset in (0, 1, _SIDE, _SIDE + 1)]
-    return [dr.lerp(dr.lerp(a, b, across), dr.lerp(c, d, across), up) for a, b, c, d in zip(*rows, strict=True)]
+    rows = [albedo_table().row(cell + offset) for offset in (0, 1, _SIDE, _SIDE + 1)]
+    values = [dr.lerp(dr.lerp(a, b, across), dr.lerp(c, d, across), up) for a, b, c, d in zip(*rows, strict=True)]
+    # Towards an index of 1 a layer fades out even at grazing angles, and a perfect mirror cannot rise.
+    rise = values[5] * dr.minimum(dr.sqrt(root / _ROOTS[0]), 1)
+    for (low, high), value in zip(pairwise((*_ROOTS, 0.95)), (*values[6:], 0), strict=True):
+        rise = dr.lerp(rise, value, dr.clip((root - low) / (high - low), 0, 1))
+    return [*values[:5], rise]

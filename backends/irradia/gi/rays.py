@@ -65,13 +65,17 @@ class Rays:
         self._loose_states: list[str] | None = None
         self._groups: dict[str, Any] = {}
 
-    def update(self, models: list[Model], see_through: list[bool]) -> None:
-        """Rebuilds the layers that changed. `see_through` says which models may let a ray pass."""
+    def update(self, models: list[Model], see_through: list[bool], afresh: bool) -> None:
+        """Rebuilds the layers that changed. `see_through` says which models may let a ray pass.
+
+        The layers round differently, so with `afresh` a model's layer does not depend on earlier scenes.
+        """
         states = {model.name: _state(model) for model in models}
         changed = {name for name, state in states.items() if self._states.get(name, state) != state}
         # When most of the scene differs, it is another scene and not an edit.
         kept = sum(self._states.get(name) == state for name, state in states.items())
         self._restless = (self._restless | changed) & states.keys() if 2 * kept >= len(states) else set()
+        self._restless = {model.name for model in models if model.is_animated} if afresh else self._restless
         self._states = states
 
         merged: list[int] = []

@@ -9,9 +9,11 @@ from itertools import pairwise, product
 import numpy as np
 import torch
 
+from ..errors import is_out_of_memory
 from ..scene.data import LIGHT_PASSES, Progress, Quality, Scene, Tile, View
+from .arrays import free_memory
 from .decoder import MARGIN
-from .film import Exposure, Film
+from .film import BATCH, Exposure, Film
 from .model import Model
 from .splat_layer import SplatLayer
 from .splat_proxy import SplatProxies
@@ -19,6 +21,7 @@ from .stage import Stage
 from .transport import Transport
 
 TILE = 1024  # pixels on a side, at most
+_SMALL_TILE = 192  # once memory has run out
 _HALF_RAW_SAMPLES = 2048  # at which a picture is half decoded and half its plain mean
 
 
@@ -44,9 +47,9 @@ class Window:
     in_film: tuple[slice, slice]  # the same, within the padded rectangle
 
 
-def windows(size: tuple[int, int]) -> list[Window]:
+def windows(size: tuple[int, int], side: int = TILE) -> list[Window]:
     def spans(length: int) -> Iterator[tuple[int, int, slice, slice]]:
-        for start, end in pairwise(np.linspace(0, length, -(-length // TILE) + 1).astype(int).tolist()):
+        for start, end in pairwise(np.linspace(0, length, -(-length // side) + 1).astype(int).tolist()):
             first = max(start - MARGIN, 0)
             yield first, min(end + MARGIN, length) - first, slice(start, end), slice(start - first, end - first)
 
@@ -62,9 +65,9 @@ class Renderer:
         self._proxies = SplatProxies()
         self.transport: Transport | None = None
 
-    def update(self, scene: Scene) -> None:
+    def update(self, scene: Scene, afresh: bool = False) -> None:
         self._splats.update(scene.splats)
-        if self.stage.update(self._proxies.added_to(scene)):
+        if self.stage.update(self._proxies.added_to(scene), afresh) or afresh:
             self.transport = None
 
     @torch.inference_mode()
@@ -72,7 +75,7 @@ class Renderer:
         """The caller may stop at any yield, and render something else afterwards."""
         budget = budget or BUDGETS[view.quality]
         yield Progress(0.0, "Updating the scene")
-        self.update(scene)
+        self.update(scene, view.afresh)
         yield Progress(0.05, "Solving light transport")
         transport = self.transport
         if transport and transport.budget == budget.records and transport.serves(view.camera):
@@ -80,16 +83,25 @@ class Renderer:
         else:
             transport = self.transport = Transport(self.stage, self.model, view.camera, budget.records, view.seed)
         yield Progress(0.15, "Sampling")
+        try:
+            yield from self._tiles(transport, view, budget.samples, TILE)
+            return
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
+        free_memory()  # only now is the error gone, which held the tensors
+        yield from self._tiles(transport, view, budget.samples, _SMALL_TILE)
 
-        exposure, parts = Exposure(self.stage, transport.grid, transport.beacons, view), windows(view.size)
+    def _tiles(self, transport: Transport, view: View, samples: int, side: int) -> Iterator[Progress | Tile]:
+        exposure, parts = Exposure(self.stage, transport.grid, transport.beacons, view), windows(view.size, side)
         for index, part in enumerate(parts):
-            for result in exposure.batches(*part.padded, budget.samples):
+            for result in exposure.batches(*part.padded, samples, BATCH * side // TILE):
                 if isinstance(result, float):
                     yield Progress(0.15 + 0.85 * (index + 0.9 * result) / len(parts), "Sampling")
                 else:
                     passes = self.develop(result, exposure, view, part)
                     if not set(view.passes).isdisjoint(LIGHT_PASSES):
-                        passes |= self._light_passes(result, transport, view, part, budget.samples)
+                        passes |= self._light_passes(result, transport, view, part, samples)
                     rows, columns = part.in_picture
                     arrays = {name: image[part.in_film].contiguous().cpu().numpy() for name, image in passes.items()}
                     yield Tile(columns.start, rows.start, arrays)

@@ -42,7 +42,7 @@ class Stage:
         self._materials: Materials | None = None
         self._key = self._world_key = ""
 
-    def update(self, scene: Scene) -> bool:
+    def update(self, scene: Scene, afresh: bool = False) -> bool:
         """Returns whether anything changed."""
         key = scene.key
         if key == self._key:
@@ -52,7 +52,7 @@ class Stage:
         self.geometry.update(models, materials.attribute_names)
         traits = np.array([_traits(material) for material in scene.materials], int)
         slots = [np.array(model.materials[: model.mesh.slot_count]) for model in models]
-        self._rays.update(models, [bool((traits[used] & TRANSPARENT).any()) for used in slots])
+        self._rays.update(models, [bool((traits[used] & TRANSPARENT).any()) for used in slots], afresh)
         tiled = (np.tile(used, len(model.world_from_object)) for model, used in zip(models, slots, strict=True))
         bound = np.concatenate([np.zeros(0, int), *tiled])
         self._bound = integers(bound << 3 | traits[bound])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -27,12 +28,38 @@ def guarded(path: Path, read: Callable[[], Any]) -> Any:
     except KeyError as error:
         raise IrradiaError(f"The cameras in {text(path)} lack {error}.") from error
     except (ValueError, TypeError, IndexError, AttributeError, RuntimeError, ArithmeticError, MemoryError) as error:
-        raise IrradiaError(f"The cameras in {text(path)} cannot be read: {str(error).splitlines()[0]}") from error
+        cause = str(error).partition("\n")[0] or "they are too large"
+        raise IrradiaError(f"The cameras in {text(path)} cannot be read: {cause}") from error
 
 
 def text_of(path: Path) -> str:
-    """In UTF-8, 16 or 32, with or without a byte order mark."""
-    return (data := path.read_bytes()).decode(json.detect_encoding(data))
+    """In UTF-8, 16 or 32, with or without a byte order mark. What is in another encoding matters only in a name."""
+    return (
+        (data := path.read_bytes())
+        .decode(json.detect_encoding(data), "replace")
+        .replace("\r\n", "\n")
+        .replace("\r", "\n")
+    )
+
+
+def legible(name: str) -> str:
+    if "\N{REPLACEMENT CHARACTER}" in name:
+        raise ValueError(f"the name {name} is not in UTF-8. Save the file in that encoding")
+    return name
+
+
+def model_of(folder: Path) -> pycolmap.Reconstruction:
+    """COLMAP reads only its own kind of text, and drops a last image whose empty line an editor has trimmed."""
+    if (folder / "images.bin").exists():
+        return pycolmap.Reconstruction(folder)
+    with tempfile.TemporaryDirectory() as plain:
+        for name in (f"{part}.txt" for part in ("cameras", "images", "points3D", "rigs", "frames")):
+            if (folder / name).exists():
+                Path(plain, name).write_bytes(text_of(folder / name).replace("\t", " ").encode() + b"\n\n")
+        model = pycolmap.Reconstruction(plain)
+    for image in model.images.values():
+        legible(image.name)
+    return model
 
 
 def frames(path: Path) -> dict[Path, dict[str, Any]]:
@@ -41,7 +68,7 @@ def frames(path: Path) -> dict[Path, dict[str, Any]]:
     if len(whole["frames"]) > MAX_PHOTOS:
         raise ValueError(f"there are more than {MAX_PHOTOS:,} of them")
     for frame in whole["frames"]:
-        named = path.parent / frame["file_path"].replace("\\", "/")
+        named = path.parent / legible(frame["file_path"]).replace("\\", "/")
         guesses = [named, *(named.with_name(named.name + ending) for ending in PHOTO_ENDINGS)]
         guesses += [path.parent / "images" / named.name, path.parent / named.name]
         found[next((guess for guess in guesses if guess.is_file()), named)] = whole | frame
@@ -80,7 +107,7 @@ def read(path: Path, photos: Sequence[Photo]) -> tuple[dict[str, Placement], pyc
         listed = guarded(path, lambda: frames(path))
         named = [(photo, listed[Path(photo.path)]) for photo in photos if Path(photo.path) in listed]
         return guarded(path, lambda: {photo.name: placement(frame, photo) for photo, frame in named}), None
-    model, found = guarded(path, lambda: pycolmap.Reconstruction(path)), {}
+    model, found = guarded(path, lambda: model_of(path)), {}
     by_name = {image.name.replace("\\", "/"): image for image in model.images.values() if image.has_pose}
     by_name = {name.rpartition("/")[2]: image for name, image in by_name.items()} | by_name
     for photo in photos:

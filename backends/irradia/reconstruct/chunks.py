@@ -7,12 +7,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import psutil
 import torch
 from torch import Tensor
 
+from .. import cluster
 from ..errors import IrradiaError, is_out_of_memory
 from ..gi.arrays import DEVICE, free_memory
 from ..scene.data import Array
@@ -20,6 +23,7 @@ from ..tasks import in_parallel
 from . import partition
 from .photos import Photo
 from .sphere import Lens
+from .vggt import checkpoints
 from .vggt.architecture import PATCH
 from .vggt.framing import Band, Framing
 from .vggt.network import Network, Reading
@@ -50,6 +54,26 @@ def moved(shot: Shot, matrix: Array) -> Shot:
     return Shot(shot.lens.moved(matrix), shot.depth * scale[:, None, None])
 
 
+_Pictured = tuple[list[Photo], Tensor]
+
+
+def _inferred(
+    network: Network, framing: Framing | Band, photos: list[Photo], pictures: Tensor
+) -> tuple[Reading, list[Shot]]:
+    reading = network.read(pictures.to(DEVICE) / 255)
+    poses, depths = network.poses(reading).double().cpu().numpy(), network.depths(reading)
+    if not (np.isfinite(poses).all() and depths.isfinite().all() and poses[:, 3:7].any(axis=1).all()):
+        raise IrradiaError("The network gave values that are not finite. Use the built-in geometry.")
+    return reading, [Shot(*framing.unframed(*each)) for each in zip(photos, poses, depths, strict=True)]
+
+
+def _on_a_node(checkpoint: list[Path], framing: Framing | Band) -> Callable[[_Pictured], list[Shot]]:
+    network = checkpoints.load(checkpoint)
+    assert isinstance(network, Network)
+    infer = torch.inference_mode()(partial(_inferred, network.for_inference(DEVICE), framing))
+    return lambda pictured: [Shot(shot.lens, shot.depth.cpu()) for shot in infer(*pictured)[1]]
+
+
 class Chunks:
     def __init__(self, network: Network, photos: Sequence[Photo], similarity: Array) -> None:
         self.network, self.photos, self._similarity = network, photos, similarity
@@ -59,14 +83,19 @@ class Chunks:
         each = _COPIES * 4 * network.shape.width * np.prod(self.framing.size) / PATCH**2
         self.most = int(np.clip(0.7 * free / each, 2, network.shape.most_views))
 
+    def _pictured(self, indices: Sequence[int]) -> _Pictured:
+        photos = [self.photos[index] for index in indices]
+        return photos, torch.stack(list(in_parallel(self.framing.picture, photos)))
+
     def read(self, indices: Sequence[int]) -> tuple[Reading, list[Shot]]:
         """In axes and at a scale of its own."""
-        photos = [self.photos[index] for index in indices]
-        reading = self.network.read(torch.stack(list(in_parallel(self.framing.picture, photos))).to(DEVICE) / 255)
-        poses, depths = self.network.poses(reading).double().cpu().numpy(), self.network.depths(reading)
-        if not (np.isfinite(poses).all() and depths.isfinite().all() and poses[:, 3:7].any(axis=1).all()):
-            raise IrradiaError("The network gave values that are not finite. Use the built-in geometry.")
-        return reading, [Shot(*self.framing.unframed(*each)) for each in zip(photos, poses, depths, strict=True)]
+        return _inferred(self.network, self.framing, *self._pictured(indices))
+
+    def on_cluster(self, address: str, checkpoint: list[str], plan: list[list[int]]) -> Iterator[list[Shot]]:
+        """As `read`, for each of the plan's chunks."""
+        prepare = partial(_on_a_node, cluster.carried(checkpoint), self.framing)
+        for shots in cluster.spread(address, prepare, map(self._pictured, plan)):
+            yield [Shot(shot.lens, shot.depth.to(DEVICE)) for shot in shots]
 
     def plan(self, wanted: list[int], placed: dict[int, Lens]) -> list[list[int]]:
         """By looks alone at first, and by places too once some photos have them."""

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import shutil
 from collections.abc import Iterator
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -12,12 +12,12 @@ import pycolmap
 
 from .. import formats
 from ..errors import IrradiaError
-from ..files import replacing
+from ..files import replacing, stamp
 from ..gi.arrays import DEVICE, free_memory
 from ..models import registry
 from ..scene.data import Array
 from ..splats.data import Splats
-from . import cameras, capture, descriptors, lines, placing, sharpness, store, views
+from . import cameras, capture, descriptors, lines, placing, sharpness, views
 from .adjustment import adjusted
 from .chunks import Chunks
 from .floor import Floor, Sightings
@@ -25,6 +25,7 @@ from .inputs import Inputs
 from .job import Job
 from .maps import Maps
 from .neighbours import Neighbours, neighbours
+from .outputs import write_model
 from .photos import Photo
 from .placing import Placing
 from .predicted import Predictions
@@ -48,7 +49,7 @@ class Geometry:
         describer = registry.enabled("descriptors")
         self._describer = describer if describer and describer.is_unchanged else None
 
-    @cached_property
+    @functools.cached_property
     def model(self) -> registry.Model | None:
         """The network in use."""
         job, is_panoramic = self._job, self.capture.is_panoramic
@@ -58,18 +59,18 @@ class Geometry:
             raise IrradiaError("No network is in use with the built-in geometry, so there is no checkpoint's head.")
         return model
 
-    @cached_property
+    @functools.cached_property
     def network(self) -> Network:
         assert self.model
         network = checkpoints.load(list(map(Path, self.model.files)))
         assert isinstance(network, Network)
         return network.for_inference(DEVICE)
 
-    @cached_property
+    @functools.cached_property
     def around(self) -> list[Neighbours]:
         return neighbours(self.views)
 
-    @cached_property
+    @functools.cached_property
     def _axes(self) -> Array:
         return lines.axes(self.views.views, self.cameras.world_from_model[2, :3])
 
@@ -99,7 +100,11 @@ class Geometry:
                 encoder, side = self.network.aggregator.patch_embed, min(descriptors.SIDE, self.network.shape.side)
                 with replacing(file) as partial:
                     np.save(partial, descriptors.similarities(encoder, photos, lambda done: report(done / 20), side))
-            Predictions(stage.folder).complete(Chunks(self.network, photos, np.load(file)), report)
+            assert self.model
+            chunks, address, files = Chunks(self.network, photos, np.load(file)), self._job.cluster, self.model.files
+            elsewhere = functools.partial(chunks.on_cluster, address, files) if address else None
+            Predictions(stage.folder).complete(chunks, report, elsewhere)
+            del chunks, elsewhere
             del self.network
             free_memory()
 
@@ -123,13 +128,13 @@ class Geometry:
     def _place(self, after: Stage) -> Stage:
         given = self._inputs.cameras
         files = [] if not given else sorted(given.iterdir()) if given.is_dir() else [given]
-        stage = Stage(after, "cameras", store.stamp(files), bool(self.model and not given and self._job.adjusts))
+        stage = Stage(after, "cameras", stamp(files), bool(self.model and not given and self._job.adjusts))
 
         def work(report: Report) -> None:
             shutil.rmtree(scratch := stage.folder / "scratch", ignore_errors=True)
             scratch.mkdir()
             found, origin = self._cameras(scratch, report)
-            found.model.write(stage.folder)
+            write_model(found.model, stage.folder)
             stage.save([found.unplaced, found.world_from_model.tolist(), origin])
             positions, colors = zip(*((p.xyz, p.color / 255) for p in found.model.points3D.values()), strict=True)
             formats.write(stage.folder / "points.ply", Splats.of_points(np.array(positions), np.array(colors)))

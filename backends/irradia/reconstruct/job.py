@@ -51,6 +51,7 @@ class Job:
     offsets: dict[str, float] | None = None  # of a person's videos, by name: the seconds that each started late
     fps: float | None = None  # of a person's folders of pictures
     format: str = "ply"  # of a person's frames
+    cluster: str | None = None  # HOST:PORT of a Ray cluster, for a person's frames or a network's chunks
 
     def __post_init__(self) -> None:
         given = [self.inputs] if isinstance(self.inputs, str | os.PathLike) else self.inputs

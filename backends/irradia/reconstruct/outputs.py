@@ -6,11 +6,13 @@ import json
 import shutil
 import tempfile
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import pycolmap
 
+from .. import cluster
 from ..errors import IrradiaError
 from ..files import replacing, write_atomically
 from ..scene.data import Array
@@ -20,7 +22,9 @@ from .photos import Photo
 
 
 def check(job: Job, given: Inputs) -> None:
-    """Before any work: that the outputs can be written, and would replace no input."""
+    """Before any work: that the outputs can be written, and would replace no input; and that a cluster answers."""
+    if job.cluster:
+        cluster.connect(job.cluster)
     sources = {path.resolve() for path in (*given.photos, *given.videos, *filter(None, [given.cameras]))}
     targets = list(filter(None, [job.output, job.report, job.colmap]))
     if len(set(targets)) < len(targets):
@@ -37,6 +41,15 @@ def check(job: Job, given: Inputs) -> None:
             raise IrradiaError(f"{text(target)} cannot be written: {error.strerror}.") from error
 
 
+def write_model(model: pycolmap.Reconstruction, folder: Path) -> None:
+    """COLMAP does not notice a full disk, so each file is made to grow by one more byte, which then fails."""
+    model.write(folder)
+    for path in folder.glob("*.bin"):
+        with path.open("ab", buffering=0) as file:
+            file.write(b"\0")
+            file.truncate(file.tell() - 1)
+
+
 def write_extras(
     job: Job,
     model: pycolmap.Reconstruction,
@@ -46,12 +59,11 @@ def write_extras(
 ) -> None:
     """The COLMAP model moves by the `matrix`. A video's `frames` go with it, as it would be of no use without them."""
     if job.colmap:
-        with tempfile.TemporaryDirectory() as folder:
+        with tempfile.TemporaryDirectory() as folder, ExitStack() as together:
             (model := pycolmap.Reconstruction(model)).transform(pycolmap.Sim3d(matrix[:3]))
-            model.write(folder)
+            write_model(model, Path(folder))
             files = {part.name: part for part in Path(folder).iterdir()}
             for name, file in (files | {f"images/{each.name}": Path(each.path) for each in frames}).items():
-                with replacing(job.colmap / name) as partial:
-                    shutil.copyfile(file, partial)
+                shutil.copyfile(file, together.enter_context(replacing(job.colmap / name)))
     if job.report:
         write_atomically(job.report, json.dumps(report, indent=2, ensure_ascii=False).encode())

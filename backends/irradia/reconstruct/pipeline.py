@@ -11,7 +11,7 @@ import numpy as np
 from safetensors.torch import load_file
 
 from .. import formats
-from ..files import HEAD_WEIGHTS
+from ..files import HEAD_WEIGHTS, stamp
 from ..gi.arrays import DEVICE_NAME
 from ..gi.model import save_tensors
 from ..raster.projection import Gaussians
@@ -59,7 +59,7 @@ class Pipeline:
             after := Stage(after, "candidates"),
             lambda report: Candidates.prepare(views, self.geometry.around, maps, report),
         )
-        stage = Stage(after, "splats", budget, self.job.head, self.job.points, store.stamp([HEAD_WEIGHTS]))
+        stage = Stage(after, "splats", budget, self.job.head, self.job.points, stamp([HEAD_WEIGHTS]))
 
         def work(report: Report) -> None:
             if self.job.points:
@@ -113,9 +113,11 @@ class Pipeline:
 
     def run(self) -> Result:
         job, geometry, tell, root = self.job, self.geometry, self._progress.tell, self.job.work or store.cache_folder()
-        identity = store.stamp([*self._inputs.photos, *self._inputs.videos]), job.frames
+        identity = stamp([*self._inputs.photos, *self._inputs.videos]), job.frames
         with store.opened(root, identity, lambda: tell("progress", (0.0, "Waiting for another run"))) as folder:
             stage = geometry.run(folder)
+            if job.cluster and not geometry.model:
+                tell("warning", "with no network enabled there are no chunks to share, so the cluster is not used")
             budget = job.budget or default_budget(geometry.views)
             steps = default_steps(job.quality, geometry.views) if job.steps is None else job.steps
             steps *= job.refines

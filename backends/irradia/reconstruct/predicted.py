@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 
 import cv2
@@ -47,9 +48,18 @@ class Predictions:
     def shot(self, index: int) -> Shot:
         return Shot(self.lenses[index], self._maps.get("predicted", index))
 
-    def complete(self, chunks: Chunks, report: Callable[[float], None]) -> None:
-        def work(indices: list[int]) -> None:
-            shots = chunks.read(indices)[1]
+    def complete(
+        self,
+        chunks: Chunks,
+        report: Callable[[float], None],
+        elsewhere: Callable[[list[list[int]]], Iterator[list[Shot]]] | None = None,
+    ) -> None:
+        """`elsewhere` reads all chunks but the first, whose cameras the plan for the others needs."""
+
+        def left() -> list[int]:
+            return [index for index in range(len(chunks.photos)) if index not in self.lenses]
+
+        def settle(indices: list[int], shots: list[Shot]) -> None:
             matrix = aligning(shots[0], self.shot(indices[0])) if self.lenses else np.eye(4)
             fresh = {i: moved(shot, matrix) for i, shot in zip(indices, shots, strict=True) if i not in self.lenses}
             for index, shot in fresh.items():
@@ -58,8 +68,14 @@ class Predictions:
             write_atomically(self._maps.folder / f"chunk-{len(self.lenses):04}.json", json.dumps(rows).encode())
             self.lenses |= {index: shot.lens for index, shot in fresh.items()}
 
-        for _ in chunks.each(work, [i for i in range(len(chunks.photos)) if i not in self.lenses], self.lenses):
+        here = chunks.each(lambda indices: settle(indices, chunks.read(indices)[1]), left(), self.lenses)
+        for _ in islice(here, int(not self.lenses) if elsewhere else None):
             report(len(self.lenses) / len(chunks.photos))
+        if elsewhere and left():
+            plan = [[chunks.anchor, *chunk] for chunk in chunks.plan(left(), self.lenses)]
+            for indices, shots in zip(plan, elsewhere(plan), strict=True):
+                settle(indices, shots)
+                report(len(self.lenses) / len(chunks.photos))
 
     def model(self, photos: Sequence[Photo], similarity: Array) -> pycolmap.Reconstruction:
         """Of the upright photos; image i + 1 is photo i. Its points are confident pixels, with the views that agree."""

@@ -7,14 +7,12 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from platformdirs import user_cache_path
-
-from .. import __version__
+from .. import __version__, cache
 from ..files import InUseError, locked, write_atomically
 from ..scene.data import digest
 
@@ -22,12 +20,7 @@ KEPT_BYTES, KEPT_DAYS = 10 * 2**30, 60
 
 
 def cache_folder() -> Path:
-    return Path(os.getenv("IRRADIA_CACHE") or user_cache_path("irradia"), "reconstructions")
-
-
-def stamp(files: Sequence[Path]) -> list[object]:
-    """Changes when any of the files does."""
-    return [(os.fsencode(file), (s := file.stat()).st_size, s.st_mtime_ns) if file.exists() else None for file in files]
+    return cache.folder() / "reconstructions"
 
 
 @contextmanager

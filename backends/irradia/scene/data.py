@@ -113,6 +113,7 @@ class Model:
     visibility: int = Ray.ALL
     info: Array | None = None  # [N, 6] float32, if a material asks: colour, alpha, pass index, a random number
     is_catcher: bool = False  # of shadows; the renderer draws it as a plain surface
+    is_animated: bool = False  # a hint
 
     @property
     def key(self) -> str:
@@ -232,6 +233,7 @@ class View:
     transparent: bool = False
     passes: list[str] = field(default_factory=list)  # beside "color": "depth", "normal", "albedo" and LIGHT_PASSES
     seed: int = 0
+    afresh: bool = False  # whether it must come out the same whatever was rendered before it
 
     @property
     def key(self) -> str:

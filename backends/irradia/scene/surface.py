@@ -9,6 +9,7 @@ from typing import Generic, TypeVar
 from .expression import ONE, ZERO, Expr, Input, Value, apply, combine, dot, lerp, lift, read, saturate, split, sqrt
 
 T = TypeVar("T")
+FACETS = {"BECKMANN": -1.0, "GGX": 0.0, "MULTI_GGX": 1.0}  # the last makes up for what single scattering loses
 
 
 @dataclass
@@ -32,7 +33,7 @@ class Surface(Generic[T]):
     dielectric_f0: T
     ior: T  # of the glass
     roughness: T
-    multiscatter: T  # 1 to make up for the energy that single scattering loses
+    facets: T  # one of FACETS
     normal: T  # in world space; zero for the mesh's own
     coat_shape: T  # its roughness and its index of refraction
     coat_normal: T
@@ -60,7 +61,7 @@ def principled(
     specular_tint: Value = 1.0,
     emission: Value = 0.0,
     normal: Value = 0.0,
-    multiscatter: bool = True,
+    facets: float = FACETS["MULTI_GGX"],
 ) -> Shader:
     color, ior, metal = lift(color), lift(ior), saturate(metallic)
     glass = (1 - metal) * saturate(transmission)
@@ -78,7 +79,7 @@ def principled(
         dielectric_f0=root_f0 * root_f0 * 2 * specular_level * specular_tint,
         ior=ior,
         roughness=roughness,
-        multiscatter=float(multiscatter),
+        facets=facets,
         normal=normal,
     )
 
@@ -155,7 +156,7 @@ def added(a: Shader, b: Shader) -> Shader:
         dielectric_f0=average("dielectric_f0", a.dielectric, b.dielectric),
         ior=average("ior", _glass(a), _glass(b)),
         roughness=average("roughness", *glossy),
-        multiscatter=average("multiscatter", *glossy),
+        facets=average("facets", *glossy),
         normal=average("normal", *lit),
         coat_shape=average("coat_shape", a.coat, b.coat),
         coat_normal=average("coat_normal", a.coat, b.coat),

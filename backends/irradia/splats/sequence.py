@@ -44,7 +44,7 @@ def first_frame(path: Path) -> Path:
 
 def manifest(folder: Path) -> dict[str, Any]:
     """Empty for the sequences of other programs."""
-    with suppress(OSError, ValueError):
+    with suppress(OSError, RecursionError, ValueError):
         if isinstance(found := json.loads((folder / MANIFEST).read_bytes()), dict):
             return found
     return {}

@@ -24,7 +24,7 @@ _PATIENCE_S = 0.05
 # glibc would hand each large tensor back to the system and fault it in again.
 _ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**29), "MALLOC_TOP_PAD_": str(2**26)}
 # Torch's idle threads would spin on the cores that Dr.Jit needs next.
-_TUNING = _ALLOCATOR | {"OMP_WAIT_POLICY": "PASSIVE"}
+TUNING = _ALLOCATOR | {"OMP_WAIT_POLICY": "PASSIVE"}
 _jobs = count()
 
 
@@ -34,7 +34,7 @@ def worker_command(python: str | Path) -> list[str]:
 
 
 def worker_environment(device: str) -> dict[str, str]:
-    return _TUNING | dict(os.environ) | {"IRRADIA_DEVICE": device}
+    return TUNING | dict(os.environ) | {"IRRADIA_DEVICE": device}
 
 
 class Worker:

@@ -112,9 +112,11 @@ class _Held:
 
 
 class Sender:
-    def __init__(self, stream: IO[bytes]) -> None:
+    def __init__(self, stream: IO[bytes], after: Render | None = None) -> None:
+        """`after` is a message that both ends have already."""
         self._stream = stream
         self._held = _Held()
+        self._held.update(after)
 
     def send(self, message: object) -> None:
         arrays: list[Array] = []
@@ -145,9 +147,10 @@ class Sender:
 
 
 class Receiver:
-    def __init__(self, stream: Any) -> None:
+    def __init__(self, stream: Any, after: Render | None = None) -> None:
         self._stream = stream
         self._held = _Held()
+        self._held.update(after)
 
     def _read(self, shape: Any, dtype: Any = np.uint8) -> Array:
         array = np.empty(shape, dtype)

@@ -37,7 +37,7 @@ def _of_table(table: dict[str, Any], clip: Photo) -> Placement:
 
 def _listed(path: Path) -> dict[str, Callable[[Photo], Placement]]:
     if path.is_dir():
-        model = pycolmap.Reconstruction(path)
+        model = calibration.model_of(path)
         posed = [
             (each.name, pycolmap.Camera(each.camera.todict()), each) for each in model.images.values() if each.has_pose
         ]
@@ -45,7 +45,11 @@ def _listed(path: Path) -> dict[str, Callable[[Photo], Placement]]:
     if path.suffix.lower() == ".json":
         return {each["file_path"]: partial(calibration.placement, each) for each in calibration.frames(path).values()}
     tables = {key: each for key, each in tomllib.loads(calibration.text_of(path)).items() if isinstance(each, dict)}
-    return {str(each.get("name", key)): partial(_of_table, each) for key, each in tables.items() if "matrix" in each}
+    return {
+        calibration.legible(str(each.get("name", key))): partial(_of_table, each)
+        for key, each in tables.items()
+        if "matrix" in each
+    }
 
 
 def _likeness(clip: str, listed: str) -> int:

@@ -14,7 +14,6 @@ from torch.nn.functional import interpolate
 
 from ...errors import IrradiaError
 from ...gi.arrays import DEVICE
-from ...models.registry import Model
 from ...scene.data import Array
 from ...splats.data import Splats
 from ...splats.transform import transform
@@ -34,8 +33,8 @@ class Predictor:
         network.for_inference(DEVICE)
 
     @staticmethod
-    def of(model: Model, longest: int) -> Predictor:
-        network = checkpoints.load(list(map(Path, model.files)))
+    def of(files: list[Path], longest: int) -> Predictor:
+        network = checkpoints.load(files)
         assert isinstance(network, Hireff)
         return Predictor(network, longest)
 

@@ -2,41 +2,38 @@
 
 from __future__ import annotations
 
+import functools
 import json
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pycolmap
-import torch
 from PIL import Image
 
-from ... import formats
+from ... import cluster, formats
 from ...errors import IrradiaError
-from ...files import HEAD_WEIGHTS, replacing, write_atomically
-from ...gi.arrays import DEVICE, DEVICE_NAME
+from ...files import HEAD_WEIGHTS, replacing, stamp, write_atomically
+from ...gi.arrays import DEVICE_NAME
 from ...models import registry, stock
-from ...scene.data import Array, digest
+from ...scene.data import digest
 from ...splats import sequence
-from ...splats.data import Splats
-from ...splats.transform import transform
 from ...worker.called import is_online
-from .. import outputs, scores, store
-from ..head import Head
+from .. import outputs, store
 from ..inputs import text
 from ..job import Job, Result
 from ..predicted import colmap_camera
 from ..progress import Progress, Report
 from ..store import Stage
 from ..views import THUMBNAIL
-from . import sources, splatting
-from .body import Body
+from . import sources
 from .holding import Held
+from .moments import BUDGET, Made, Moment, Moments
 from .predictor import Predictor
 from .take import Take
 
-BUDGET = 200_000
 # Each stage's label, and its rough share of the time.
 _STAGES = {
     "person": ("Following the person", 1),
@@ -52,7 +49,7 @@ class Sequencer:
         self._progress, self._ending = Progress(tell, _STAGES), f".{job.format}"
         self._model = model = registry.in_use("person", job.geometry, " for a person")
         models = stock.person_models(is_online(), lambda share, label: tell("progress", (0.0, label)))
-        self.predictor, self._head = Predictor.of(model, job.longest) if model else None, Head.load(HEAD_WEIGHTS)
+        self.predictor = Predictor.of(list(map(Path, model.files)), job.longest) if model else None
         self.take = Take(job, self._sources, models, self.predictor, self._progress)
         self._held_out = sorted(self.take.names)[:: job.holdout] if job.holdout else []
         if self._held_out and (model or len(self.take.names) - len(self._held_out) < sources.FEWEST):
@@ -63,55 +60,42 @@ class Sequencer:
         ):
             raise IrradiaError(f"{text(job.output)} holds the frames of another take. Choose another folder.")
 
-    @torch.no_grad()
-    def moment(self, time: float, frames: Sequence[Array]) -> tuple[Splats, dict[str, float]] | None:
-        """In the take's world, with its scores if videos are held out. None if nobody is there."""
-        if self.predictor:
-            found = self.predictor.splats(self.take.cameras, frames, self.job.budget)
-            return (found, {}) if len(found) else None
-        if not (seen := self.take.cuts(time, frames)):
-            return None
-        cuts = {name: cut for name, cut in zip(self.take.names, seen[1], strict=True) if cut}
-        unused, effort = [cuts.pop(name) for name in self._held_out if name in cuts], self.take.effort
-        if len(cuts) < 2:
-            return None
-        field = Body(list(cuts.values()), seen[0], effort.voxel_m).fit(effort.reaches_m)
-        if not (
-            made := splatting.gaussians(list(cuts.values()), field, self._head, self.job.budget or BUDGET, effort.steps)
-        ):
-            return None
-        truths = [
-            torch.from_numpy(cut.picture * cut.mask[..., None]).to(DEVICE).permute(2, 0, 1) / 255 for cut in unused
-        ]
-        pairs = [
-            (scores.shot(made, cut.pinhole, 3)[0].clamp(0, 1), truth) for cut, truth in zip(unused, truths, strict=True)
-        ]
-        return made.splats(), scores.compared(pairs) if pairs else {}
+    def _results(self, moments: Iterator[Moment | None]) -> Iterator[Made]:
+        job, take = self.job, self.take
+        if not job.cluster:
+            return map(Moments(job, take, self.predictor, self._held_out).made, moments)
+        checkpoint = cluster.carried(self._model.files if self._model else [])
+        prepare = functools.partial(Moments.on_a_node, job, take.portable(), checkpoint, self._held_out)
+        return cluster.spread(job.cluster, prepare, moments)
 
     def _make(self, stage: Stage, report: Report) -> list[dict[str, Any]]:
         """Each frame's record. One is done if its file is still the one that this stage wrote."""
         job, take = self.job, self.take
 
         def record(number: int) -> dict[str, Any] | None:
-            file, stamp = stage.folder / f"{number}.json", repr(store.stamp([self._file(number)]))
-            return own if file.exists() and (own := json.loads(file.read_bytes()))["stamp"] == stamp else None
+            file, now = stage.folder / f"{number}.json", repr(stamp([self._file(number)]))
+            return own if file.exists() and (own := json.loads(file.read_bytes()))["stamp"] == now else None
 
-        left, held, made = np.array([each for each in take.numbers if not record(each)], int), None, None
-        for done, (number, frames) in enumerate(zip(left, take.frames(take.time_of(left)), strict=True), 1):
-            if not (held and held.matches(frames)):
-                held, made = Held(frames, take.boxes(time := float(take.time_of(number)))), self.moment(time, frames)
-                if made:
-                    made = made[0].without_invalid(), made[1]
-                    transform(made[0], take.model_from_take)
-            if made:
-                splats = Splats.of_points(made[0].positions, made[0].colors) if job.points else made[0]
-                formats.write(self._file(number), splats)
+        left, made = np.array([each for each in take.numbers if not record(each)], int), None
+        is_new: deque[bool] = deque()
+
+        def moments() -> Iterator[Moment | None]:
+            """None where the last one's splats still hold."""
+            held = None
+            for time, frames in zip(take.time_of(left).tolist(), take.frames(take.time_of(left)), strict=True):
+                is_new.append(changed := not (held and held.matches(frames)))
+                held = Held(frames, take.boxes(time)) if changed else held
+                yield (time, frames) if changed else None
+
+        for done, (number, result) in enumerate(zip(left, self._results(moments()), strict=True), 1):
+            if made := result if is_new.popleft() else made:
+                formats.write(self._file(number), made[0])
                 self._tell("preview", (str(self._file(number)), take.world_from_model.tolist()))
             else:
                 self._file(number).unlink(missing_ok=True)
-            own = {"splats": len(made[0])} | made[1] if made else {}
-            stamp = repr(store.stamp([self._file(number)]))
-            write_atomically(stage.folder / f"{number}.json", json.dumps(own | {"stamp": stamp}).encode())
+            own: dict[str, Any] = {"splats": len(made[0])} | made[1] if made else {}
+            own |= {"stamp": repr(stamp([self._file(number)]))}
+            write_atomically(stage.folder / f"{number}.json", json.dumps(own).encode())
             report(1 - (len(left) - done) / len(take.numbers))
         return [record(each) or {} for each in take.numbers]
 
@@ -183,14 +167,14 @@ class Sequencer:
     def run(self) -> Result:
         job, take, root = self.job, self.take, self.job.work or store.cache_folder()
         given = self._sources.inputs
-        identity = "person", take.names, store.stamp([*given.videos, *given.photos])
+        identity = "person", take.names, stamp([*given.videos, *given.photos])
         with store.opened(root, identity, lambda: self._tell("progress", (0.0, "Waiting for another run"))) as folder:
             placed = take.run(folder, self._model)
             if self._model:
                 self._tell("note", f"Geometry by {self._model.name}. Licence: {self._model.licence}")
             self._announce(digest([take.model_from_take], placed.key))
             settings = take.effort, job.budget, job.longest, job.points, job.holdout, job.known_length, job.format
-            stage = Stage(placed, "frames", settings, store.stamp([HEAD_WEIGHTS]), str(job.output))
+            stage = Stage(placed, "frames", settings, stamp([HEAD_WEIGHTS]), str(job.output))
             with self._progress.stage("frames") as tell_share:
                 records = self._make(stage, tell_share)
             outputs.write_extras(job, self._colmap(), take.model_from_take, [], report := self._report(records))

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
+from copy import copy
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
+from ... import cluster
 from ...errors import IrradiaError
-from ...files import replacing, write_atomically
+from ...files import replacing, stamp, write_atomically
 from ...models.registry import Model
 from ...scene.data import Array
 from ...splats.transform import UPRIGHT
 from ...tasks import in_parallel
-from .. import store
 from ..inputs import text, unique_names
 from ..job import Job
 from ..pinhole import Pinhole
@@ -51,7 +52,7 @@ class Take(Footage):
     ) -> None:
         self._job, self._sources, self._models, self._progress = job, sources, models, progress
         self.clips = clips.opened(unique_names(sources.footage), sources.footage, job.fps)
-        self._finder, self._predictor, lead = Finder(models[0]), predictor, self.clips[0]
+        self._predictor, lead = predictor, self.clips[0]
         usual = EFFORTS[job.quality]
         self.effort = usual._replace(steps=usual.steps if job.steps is None else job.steps)
         self.names = [clip.name for clip in self.clips]
@@ -68,6 +69,18 @@ class Take(Footage):
     @cached_property
     def _sam(self) -> Sam:
         return Sam.load(self._models[1])
+
+    @cached_property
+    def _finder(self) -> Finder:  # type: ignore[override]
+        return Finder(self._models[0])
+
+    def portable(self) -> Take:
+        """After `run`: a copy whose `cuts` work on a machine of the cluster."""
+        take = copy(self)
+        vars(take).update(_models=cluster.carried(self._models), _plates=[] if self._predictor else self._plates)
+        for name in ("_finder", "_sam", "_predictor", "_progress"):
+            vars(take).pop(name, None)
+        return take
 
     def _known_offsets(self) -> list[tuple[float | None, str]]:
         """With where each comes from."""
@@ -173,7 +186,7 @@ class Take(Footage):
             check_stillness(clip, track, self._wanted - offset)
 
         files = [] if not path else sorted(path.iterdir()) if path.is_dir() else [path]
-        stage = Stage(stage, "cameras", store.stamp(files), model)
+        stage = Stage(stage, "cameras", stamp(files), model)
         self._progress.ensure(stage, lambda report: self._place(stage, report))
         cameras, offsets, self.origin, matrix, joints = stage.load()
         self.cameras, self.offsets, self._folder = list(map(Camera.of_json, cameras)), np.array(offsets), stage.folder
