@@ -27,7 +27,7 @@ from irradia.reconstruct.pipeline import Pipeline
 from irradia.scene.data import Scene, View
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
-import photo_samples  # type: ignore[import-not-found]
+import photo_samples
 
 
 def median_s(work: Callable[[], object], repeats: int) -> float:

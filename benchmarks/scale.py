@@ -50,7 +50,8 @@ def playback(count: int = 200_000, frames: int = 24) -> float:
     bpy.ops.wm.read_homefile(use_empty=True)
     with tempfile.TemporaryDirectory() as folder:
         for number in range(1, frames + 1):
-            splats = Splats.of_points(*np.random.default_rng(number).random((2, count - number, 3)), np.array(0.005))
+            positions, colors = np.random.default_rng(number).random((2, count - number, 3))
+            splats = Splats.of_points(positions, colors, np.array(0.005))
             splats.is_points = False
             formats.write(sequence.frame_file(Path(folder), number, ".ply"), splats)
         sequence.write_manifest(Path(folder), 24, ".ply", np.eye(4).tolist())

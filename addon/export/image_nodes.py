@@ -105,7 +105,7 @@ def _image(node: Node) -> Expr:
     if source.image.source in ("SEQUENCE", "MOVIE"):
         node.note("only one frame of its image is used")
     if source.interpolation in ("Cubic", "Smart"):
-        node.note("its interpolation is rendered as Linear")
+        node.note("Cubic and Smart interpolation are rendered as Linear")
     flags = Lookup.NEAREST * (source.interpolation == "Closest") | Lookup.ALPHA * wants_alpha
     if source.type == "TEX_ENVIRONMENT":
         image, direction = tiles[min(tiles)], placed(node, node.linked("Vector", read(Input.POSITION)))

@@ -91,7 +91,7 @@ def _curves_info(node: Node) -> Expr:
 
 def _falloff(node: Node) -> Expr:
     if node.output.name != "Quadratic" or not node["Smooth"].equals(0):
-        raise Unsupported("its falloff is rendered as plain Quadratic", node["Strength"])
+        raise Unsupported("Linear, Constant and Smooth are rendered as plain Quadratic", node["Strength"])
     return node["Strength"]
 
 

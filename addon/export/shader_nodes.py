@@ -76,7 +76,7 @@ def _diffuse(node: Node) -> Shader:
 
 def _sheen(node: Node) -> Shader:
     if node.node.distribution != "MICROFIBER":
-        node.note("its distribution is rendered as Microfiber")
+        node.note("Ashikhmin is rendered as Microfiber")
     return shader(diffuse=node["Color"] * sheen_albedo(node["Roughness"], node.normal()), normal=_normal(node))
 
 

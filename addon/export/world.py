@@ -15,7 +15,7 @@ import numpy as np
 from irradia.errors import IrradiaError
 from irradia.files import replacing
 from irradia.scene.data import Array, Image, Material, digest
-from irradia.scene.expression import Input, combine, dot, lerp, panorama, read
+from irradia.scene.expression import Expr, Input, combine, dot, lerp, panorama, read
 from irradia.scene.program import compile_shader
 from irradia.scene.surface import shader
 
@@ -61,7 +61,7 @@ def read_world(
         return compile_shader(shader(emission=tuple(world.color) if world else 0)), []
     surface, graph = read_shader(world.node_tree, load_image, is_world=True)
     radiance, kept = surface.emission, [note for note in graph.notes if note not in graph.gaps]
-    if graph.gaps:
+    if graph.gaps or not _fits(radiance):
         maps, dial = _baked(world.node_tree, load_image, baker), _strength(world.node_tree)
         strength = dial.default_value if dial else 1
         lighting, *backdrop = (panorama(Image(pixels), read(Input.POSITION)) * strength for pixels in maps)
@@ -74,6 +74,14 @@ def read_world(
     return compile_shader(shader(emission=radiance)), [
         Difference(text, material=world.name, node=node) for node, text in kept
     ]
+
+
+def _fits(radiance: Expr) -> bool:
+    try:
+        compile_shader(shader(emission=radiance * read(Input.IS_CAMERA)))
+    except IrradiaError:
+        return False
+    return True
 
 
 def _strength(tree: bpy.types.NodeTree) -> bpy.types.NodeSocket | None:

@@ -24,6 +24,14 @@ def stamp(files: Sequence[Path]) -> list[object]:
     return [(os.fsencode(file), (s := file.stat()).st_size, s.st_mtime_ns) if file.exists() else None for file in files]
 
 
+def check_room(path: Path) -> None:
+    """Blender and COLMAP cut a file short in silence when the disk is full. One more byte then raises OSError."""
+    with path.open("r+b", buffering=0) as file:
+        size = file.seek(0, os.SEEK_END)
+        file.write(b"\0")
+        file.truncate(size)
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A path to write to, which takes the place of `path` only if the block succeeds."""
@@ -34,6 +42,7 @@ def replacing(path: Path) -> Iterator[Path]:
             file.write(os.fsencode(partial.absolute()) + b"\0")
     try:
         yield partial
+        check_room(partial)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

@@ -94,6 +94,11 @@ def test_sky_texture(scene, floor, sun_disc):
     assert_like_cycles()
 
 
+def test_a_noise_world_keeps_its_fine_detail(scene):
+    set_world(lambda tree: node(tree, "TexNoise", {"Scale": 2, "Detail": 4, "Roughness": 1}))
+    assert_like_cycles(local=0.01)
+
+
 def test_procedural_world_with_a_group_and_its_own_backdrop(scene, floor):
     group = bpy.data.node_groups.new("clouds", "ShaderNodeTree")
     group.interface.new_socket("Color", in_out="OUTPUT", socket_type="NodeSocketColor")

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 
 import photo_samples
 import psutil
@@ -65,13 +66,14 @@ def test_a_conversion_on_a_full_disk(tmp_path, out, name):
 @pytest.mark.parametrize("command", ["render", "compare"])
 @pytest.mark.parametrize("accident", ["worker", "cancel"])
 def test_a_render_that_is_cut_short(demo, out, command, accident):
-    process = start(command, demo, "-o", out / "a.png" if command == "render" else out, "--size", "1920x1080")
+    process = start(command, demo, "-o", out / "a.png" if command == "render" else out, "--size", "1920x1080", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
     workers = []
     while not workers:
         assert process.poll() is None
         time.sleep(0.1)
         family = psutil.Process(process.pid).children(recursive=True)
-        workers = [each for each in family if "worker" in " ".join(each.cmdline()) and each.cpu_times().user > 2.5]
+        with suppress(psutil.NoSuchProcess):
+            workers = [each for each in family if "worker" in " ".join(each.cmdline()) and each.cpu_times().user > 2.5]
     if accident == "worker":
         workers[0].kill()
         assert_explained(process)
@@ -104,7 +106,7 @@ def test_a_reconstruction_that_is_cut_short_at_each_stage(job, tmp_path):
     struck = []
 
     def strike(kind, value):
-        stage = kind == "progress" and re.sub(r"[^A-Za-z ].*", "", value[1])
+        stage = kind == "progress" and value[1].partition(",")[0]
         if stage and stage not in struck and len(struck) == accidents:
             (worker,) = [each for each in psutil.Process().children() if "--call" in each.cmdline()]
             struck.append(stage)

@@ -37,7 +37,7 @@ def test_embedded_scripts_never_run_and_gaps_are_named(demo, tmp_path):
     text = f"t = bpy.data.texts.new('x.py'); t.write({f'open({str(marker)!r}, chr(119))'!r}); t.use_module = True"
     scene = changed_demo(demo, tmp_path / "scripted.blend", f"{text}; bpy.context.scene.render.use_motion_blur = True")
     result = irradia("render", scene, "-o", tmp_path / "out.png", "--size", "32x18")
-    assert result.stderr == "warning: motion blur is left out\n"
+    assert result.stderr == "warning: Motion blur is left out\n"
     assert not marker.exists()
 
 

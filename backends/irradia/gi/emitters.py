@@ -106,7 +106,7 @@ def triangle_rows(
 
     def add(i: UInt32, total: Vec3) -> tuple[UInt32, Vec3]:
         hit = Hit(Float(1), in_triangle(sampler.point(i, UInt32(0))), triangles, instances)
-        arrival = Arrival(direction, UInt32(int(Ray.DIFFUSE)), UInt32(1), Float(0))
+        arrival = Arrival(direction, UInt32(int(Ray.DIFFUSE)), UInt32(1))
         surface = materials.evaluate(indices, geometry.locate(hit, direction), arrival, Bool(True))
         return i + 1, total + dr.maximum(surface.emission, 0) / _EMISSION_SAMPLES
 

@@ -24,7 +24,7 @@ from .textures import Textures
 
 SINGULAR = 32  # beside the flags of Ray: the last bounce was mirror-like
 _LEAST_STEP = 50  # times a point's rounding margin, or a bump's slope would be noise
-_BLURRED, _BLURRED_DETAIL = 0.25, 2  # a cone's width over its length, and the noise detail that it still sees
+_BLURRED, _BLURRED_DETAIL = 0.25, 2  # a cone of a wider angle sees no bumps, and no more noise detail than this
 _RARE = ["translucent", "coat", "holdout", "coat_shape", "coat_normal"]  # not read in a scene that has none of them
 _COMMON = [name for name in FIELDS if name not in _RARE]
 
@@ -39,7 +39,9 @@ class Arrival:
     direction: Vec3
     kind: UInt32  # flags of Ray, and SINGULAR
     depth: UInt32  # bounces so far
-    footprint: Float  # how wide it has grown, in metres
+    # Of the cone that it stands for: the width in metres, and the angle.
+    footprint: Float = 0.0
+    spread: Float = 0.0
 
 
 class Materials:
@@ -76,10 +78,7 @@ class Materials:
         """Every field has three components; `normal` is the unit shading normal."""
         registers = dr.alloc_local(Vec3, REGISTERS)
         normal = self._geometry.to_world(point, self._geometry.object_normal(point.hit))
-        # A ray that stands for a wide cone sees neither bumps nor fine octaves.
-        is_blurred = ((arrival.kind & int(Ray.DIFFUSE | Ray.SHADOW)) != 0) | (
-            arrival.footprint > _BLURRED * point.hit.distance
-        )
+        is_blurred = Bool(arrival.spread > _BLURRED)
         start, short, end = map(UInt32, self._spans.row(material, active)[:3])
         end, most_detail = dr.select(is_blurred, short, end), dr.select(is_blurred, Float(_BLURRED_DETAIL), dr.inf)
 

@@ -50,7 +50,7 @@ class Path:
 
     @property
     def arrival(self) -> Arrival:
-        return Arrival(self.direction, self.kind, UInt32(self.depth), self.footprint)
+        return Arrival(self.direction, self.kind, UInt32(self.depth), self.footprint, self.spread)
 
 
 @dataclass

@@ -115,7 +115,7 @@ class Stage:
             def through() -> Vec3:
                 point = self.geometry.locate(hit, direction)
                 clear = self.has(point, TRANSPARENT) & (layers < self.limits.transparent)
-                arrival = Arrival(direction, ray, UInt32(0), Float(0))
+                arrival = Arrival(direction, ray, UInt32(0))
                 return when(clear, lambda: dr.maximum(self.surface(point, arrival, clear).transparent, 0), Vec3(0))
 
             passing = passing * when(hit.found, through, Vec3(1))

@@ -38,7 +38,7 @@ def _maps(material: Material) -> list[torch.Tensor]:
         direction = _direction(Vec2(Float(texel % across) + 0.5, 2 * Float(texel // across) + 1) / Float(across))
         zero = dr.zeros(UInt32, len(texel))
         point = Point(direction, -direction, Bool(False), Float(0), zero, Float(0), dr.zeros(Hit, len(texel)))
-        arrival = Arrival(direction, uniform(int(kind), UInt32), uniform(int(kind != Ray.CAMERA), UInt32), Float(0))
+        arrival = Arrival(direction, uniform(int(kind), UInt32), uniform(int(kind != Ray.CAMERA), UInt32))
         emission = materials.evaluate(zero, point, arrival, Bool(True)).emission
         return dr.ravel(dr.maximum(emission, 0)).torch().reshape(-1, width, 3)
 

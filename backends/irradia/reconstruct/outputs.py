@@ -14,7 +14,7 @@ import pycolmap
 
 from .. import cluster
 from ..errors import IrradiaError
-from ..files import replacing, write_atomically
+from ..files import check_room, replacing, write_atomically
 from ..scene.data import Array
 from .inputs import PHOTO_ENDINGS, VIDEO_ENDINGS, Inputs, text
 from .job import Job
@@ -42,12 +42,9 @@ def check(job: Job, given: Inputs) -> None:
 
 
 def write_model(model: pycolmap.Reconstruction, folder: Path) -> None:
-    """COLMAP does not notice a full disk, so each file is made to grow by one more byte, which then fails."""
     model.write(folder)
     for path in folder.glob("*.bin"):
-        with path.open("ab", buffering=0) as file:
-            file.write(b"\0")
-            file.truncate(file.tell() - 1)
+        check_room(path)
 
 
 def write_extras(

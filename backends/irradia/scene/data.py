@@ -117,7 +117,7 @@ class Model:
 
     @property
     def key(self) -> str:
-        label = self.name, self.mesh.key, list(map(int, self.materials)), int(self.visibility)
+        label = self.name, self.mesh.key, list(map(int, self.materials)), int(self.visibility), self.is_animated
         return digest([self.world_from_object, *([] if self.info is None else [self.info])], repr(label))
 
 

@@ -70,7 +70,7 @@ class Sequencer:
 
     def _make(self, stage: Stage, report: Report) -> list[dict[str, Any]]:
         """Each frame's record. One is done if its file is still the one that this stage wrote."""
-        job, take = self.job, self.take
+        take = self.take
 
         def record(number: int) -> dict[str, Any] | None:
             file, now = stage.folder / f"{number}.json", repr(stamp([self._file(number)]))
