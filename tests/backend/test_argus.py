@@ -86,6 +86,7 @@ def test_on_unseen_rooms_it_halves_the_depth_error_of_the_mean():
     assert error < of_mean / 2  # the mean at each pixel, which does better than one for all
 
 
+@pytest.mark.slow
 def test_an_enabled_argus_gives_metres_in_several_chunks_and_leaves_photos_alone(tmp_path, monkeypatch):
     monkeypatch.setenv("IRRADIA_MODELS", str(tmp_path / "models"))
     assert enabling.serve(vars(hub.look_up(str(TINY))), lambda kind, value: None)["role"] == "panoramas"

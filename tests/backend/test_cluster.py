@@ -47,6 +47,7 @@ def test_a_wrong_address_is_named_at_once():
         cluster.connect("farm")
 
 
+@pytest.mark.slow
 def test_chunks(nodes, tmp_path):
     files = sorted(photo_samples.write(tmp_path / "photos", photo_samples.arc(10)).iterdir())
     tiny = ROOT / "tests/tiny_network.safetensors"
@@ -61,6 +62,7 @@ def test_chunks(nodes, tmp_path):
 
 
 @pytest.mark.usefixtures("person_models")
+@pytest.mark.slow
 def test_a_person(nodes, tmp_path):
     take = person_samples.write_calibrated(tmp_path / "take", [0, 0.4, 0.4])
     job = Job([take], tmp_path / "here", "draft", 5000, mode="person", offsets={f"cam{i}": 0 for i in range(4)})

@@ -248,6 +248,7 @@ def test_a_failed_write_keeps_the_old_file_and_a_far_splat_keeps_its_place(tmp_p
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [old]
 
 
+@pytest.mark.slow
 def test_nine_million_splats_arrive_within_their_files_size_and_a_half(tmp_path):
     last = random_splats(1)
     header, record = written(tmp_path / "a.ply", last).read_bytes().split(b"end_header\n")

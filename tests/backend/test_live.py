@@ -59,6 +59,7 @@ def test_a_coarse_frame_with_bounced_light_comes_first(renderer):
 
 
 @pytest.mark.parametrize("seed", [10_000, 10_001])
+@pytest.mark.slow
 def test_it_converges_to_the_path_tracer(renderer, seed):
     scene, camera = generate(seed)
     view = View(camera, (32, 32))

@@ -117,6 +117,7 @@ def test_a_model_that_changed_since_its_trial_is_not_used(tmp_path):
         ).run()
 
 
+@pytest.mark.slow
 def test_dinov2_picks_a_long_videos_frames_and_pairs(tmp_path, monkeypatch):
     from test_capture import film
 

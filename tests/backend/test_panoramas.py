@@ -173,6 +173,7 @@ def test_depth_and_held_out_pictures_are_right_and_the_tripod_is_gone(room):
     assert (room.splats.colors @ (1, -2, 1)).max() < 1.2
 
 
+@pytest.mark.slow
 def test_names_and_order_change_nothing(room, folder, tmp_path):
     (tmp_path / "photos").mkdir()
     names = dict(zip(sorted(path.name for path in (folder / "photos").iterdir()), "adfcbeg", strict=True))

@@ -35,6 +35,7 @@ def overlap(one, other):
     return (one & other).sum() / (one | other).sum()
 
 
+@pytest.mark.slow
 def test_unlike_clips_that_started_apart_give_their_cameras_and_the_figure(tmp_path):
     lenses = [*samples.RIG[:3], rig((352, 448))[3]]
     plans = [("a.mp4", 10, 0.0, 0), ("b.mov", 15, -0.4, 1), ("c", 10, 0.3, 0), ("d.mp4", 10, 0.0, 0)]

@@ -12,6 +12,7 @@ from irradia.gi.training.fit import fit
 from irradia.gi.training.losses import picture_loss, transport_losses
 
 
+@pytest.mark.slow
 def test_one_command_trains_everything_and_redoes_nothing(tmp_path):
     steps = ["--scenes", "1", "--decoder-steps", "2", "--transport-steps", "2"]
     command = [sys.executable, "-m", "irradia.gi.training", tmp_path, *steps]

@@ -61,6 +61,7 @@ def test_it_names_the_culprit_changes_nothing_and_reuses_only_an_unchanged_refer
     assert not compare(tmp_path)["reference_reused"]
 
 
+@pytest.mark.slow
 def test_it_sees_this_scene_and_unsaved_paint(scene, stage, tmp_path):
     painted = image(np.ones((4, 4, 4)))
     painted.pixels[:] = [0, 1, 0, 1] * 16

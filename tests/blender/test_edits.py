@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from studio import add, add_light, assert_like_cycles, assign, image, link, material, node, render, set_world, simple
 
-from irradia_addon.export import scene as exporting
+from irradia_addon.export import objects as exporting
 from irradia_addon.export import world
 
 

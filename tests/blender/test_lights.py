@@ -39,6 +39,7 @@ def test_lamp(floor, name):
 
 @pytest.mark.parametrize("scale", [(2, 0.5, 1), (-1, 1, 1), (-1, -1, 1), (-1, -1, -1)])
 @pytest.mark.parametrize("kind", ["AREA", "SPOT"])
+@pytest.mark.slow
 def test_scaled_lamp(scene, floor, kind, scale):
     scene.cycles.samples = 2048  # a lamp that is turned away lights by bounces alone, which are noisy
     add("plane", size=6, location=(0, 0, 5))

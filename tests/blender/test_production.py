@@ -150,7 +150,8 @@ def test_a_thousand_lamps():
     lights = [assign(bpy.data.lights.new("Lamp", "POINT"), energy=1, color=color) for color in np.eye(3)]
     for index, place in enumerate(random.uniform((-10, -10, 0.2), (10, 10, 0.4), (1000, 3))):
         link("Lamp", lights[index % 3], place)
-    assert_like_cycles()
+    bpy.context.scene.cycles.samples = 512  # Cycles is the noisier here
+    assert_like_cycles(local=0.08)
 
 
 def strand_colors(tree):

@@ -76,6 +76,7 @@ def test_a_failure_leaves_the_scene_as_it_was(scene, tmp_path):
     assert before == (set(bpy.data.objects), set(bpy.data.collections))
 
 
+@pytest.mark.slow
 def test_a_model_is_shown_then_enabled_then_used(scene, photos, tmp_path, monkeypatch):
     monkeypatch.setenv("IRRADIA_MODELS", str(tmp_path / "models"))
     bpy.ops.irradia.choose_model(filepath=str(Path(__file__).parents[1] / "tiny_network.safetensors"))

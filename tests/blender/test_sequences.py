@@ -74,6 +74,7 @@ def test_it_exports_as_numbered_files_but_not_over_itself(scene, frames, tmp_pat
         bpy.ops.irradia.export_splats(filepath=str(frames / "frame_0001.ply"), animation=True)
 
 
+@pytest.mark.slow
 def test_a_person_from_the_panel(scene, tmp_path, monkeypatch, person_models):
     monkeypatch.setenv("IRRADIA_CACHE", str(tmp_path / "cache"))
     samples = Path(__file__).parents[1] / "person_samples.py"

@@ -66,7 +66,15 @@ def test_a_conversion_on_a_full_disk(tmp_path, out, name):
 @pytest.mark.parametrize("command", ["render", "compare"])
 @pytest.mark.parametrize("accident", ["worker", "cancel"])
 def test_a_render_that_is_cut_short(demo, out, command, accident):
-    process = start(command, demo, "-o", out / "a.png" if command == "render" else out, "--size", "1920x1080", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+    process = start(
+        command,
+        demo,
+        "-o",
+        out / "a.png" if command == "render" else out,
+        "--size",
+        "1920x1080",
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
     workers = []
     while not workers:
         assert process.poll() is None
@@ -101,6 +109,7 @@ def job(tmp_path, out):
     )
 
 
+@pytest.mark.slow
 def test_a_reconstruction_that_is_cut_short_at_each_stage(job, tmp_path):
     """By turns the worker is killed, the job is cancelled, and the disk fills. What is left still gives a result."""
     struck = []

@@ -18,7 +18,7 @@ from .geometry import Point
 from .lights import heuristic
 from .materials import Arrival
 from .rays import FAR, Hit
-from .stage import GLOWS, MATTE, Stage
+from .stage import GLOWS, MATTE, SAMPLED, Stage
 
 # Where `Path.counts` keeps each kind of bounce.
 DIFFUSE_SHIFT, GLOSSY_SHIFT, TRANSMISSION_SHIFT, TRANSPARENT_SHIFT = 0, 8, 16, 24
@@ -161,7 +161,9 @@ def scatter(
         return lights.already_counted(point, path.direction, path.behind + point.hit.distance, path.pdf)
 
     glows = path.alive & stage.has(point, GLOWS)
-    emission = dr.maximum(surface.emission, 0) - when(glows & (path.pdf < SINGULAR_PDF), counted, Vec3(0))
+    emission = dr.maximum(surface.emission, 0) - when(
+        glows & stage.has(point, SAMPLED) & (path.pdf < SINGULAR_PDF), counted, Vec3(0)
+    )
     spent, indirect = is_spent(stage, path), path.depth > 0
     lit = path.alive & bsdf.scatters & ~spent
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from itertools import accumulate
 
 import numpy as np
 
@@ -16,11 +15,11 @@ from ..splats.data import Splats
 
 _CELLS_PER_RADIUS = 14  # of the sphere that holds half the splats; beyond it, cells double with the distance
 _MOST_SPLATS = 300_000  # a sample of so many stands for all
-_MOST_TRIANGLES = 1_000_000  # with copies; further copies give no light
 _HALF_SIDE = 1.3 * np.sqrt(3)  # in standard deviations; facets overlap, so that no light leaks between them
 _LEAST_COVER = 0.2  # of a facet by its splats; thinner ones are haze
 _COLOR = "splats:"
-_GLOW = compile_shader(shader(emission=attribute(_COLOR)))
+# Shadow rays would count facets twice where they overlap.
+_GLOW = replace(compile_shader(shader(emission=attribute(_COLOR))), is_sampled=False)
 
 
 def _axes(splats: Splats) -> Array:
@@ -90,6 +89,4 @@ class SplatProxies:
             for i, each in enumerate(lighting)
             if (mesh := self._meshes[each.cloud.key])
         ]
-        totals = accumulate(len(model.mesh.triangles) for model in models)
-        models = [model for model, total in zip(models, totals, strict=True) if total <= _MOST_TRIANGLES]
         return replace(scene, models=scene.models + models, materials=[*scene.materials, _GLOW]) if models else scene

@@ -21,7 +21,7 @@ from .rays import FAR, Hit, Rays
 from .world import World
 
 # Traits of a material.
-GLOWS, TRANSPARENT, MATTE = 1, 2, 4
+GLOWS, TRANSPARENT, MATTE, SAMPLED = 1, 2, 4, 8
 MAX_BOUNCES = 250  # a path counts each kind in one byte
 
 
@@ -32,7 +32,7 @@ def _traits(material: Material) -> int:
     shiny = may_have(material, "metal_edge") or material.values[FIELDS.index("dielectric_f0"), :3].max() > 0.2
     mirror = shiny and register < 0 and roughness < 0.5
     matte = not (glows or clear or mirror or may_have(material, "glass_refraction"))
-    return GLOWS * glows | TRANSPARENT * clear | MATTE * matte
+    return GLOWS * glows | TRANSPARENT * clear | MATTE * matte | SAMPLED * (glows and material.is_sampled)
 
 
 class Stage:
@@ -55,12 +55,12 @@ class Stage:
         self._rays.update(models, [bool((traits[used] & TRANSPARENT).any()) for used in slots], afresh)
         tiled = (np.tile(used, len(model.world_from_object)) for model, used in zip(models, slots, strict=True))
         bound = np.concatenate([np.zeros(0, int), *tiled])
-        self._bound = integers(bound << 3 | traits[bound])
+        self._bound = integers(bound << 4 | traits[bound])
 
         if (world_key := scene.world.key) != self._world_key:
             self.world, self._world_key = World(scene.world), world_key
         self.lights = Lights(
-            scene.lamps, triangle_rows(models, traits & GLOWS, self.geometry, materials), self.world, scene.limits
+            scene.lamps, triangle_rows(models, traits & SAMPLED, self.geometry, materials), self.world, scene.limits
         )
         self.settings = scene.limits
         limits = {name: min(v, MAX_BOUNCES) if isinstance(v, int) else v for name, v in asdict(scene.limits).items()}
@@ -75,7 +75,7 @@ class Stage:
         return stage
 
     def material(self, point: Point) -> UInt32:
-        return dr.gather(UInt32, self._bound, point.binding) >> 3
+        return dr.gather(UInt32, self._bound, point.binding) >> 4
 
     def has(self, point: Point, trait: int) -> Bool:
         return (dr.gather(UInt32, self._bound, point.binding) & trait) != 0

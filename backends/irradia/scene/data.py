@@ -96,10 +96,13 @@ class Material:
     images: list[Image]
     attributes: list[str]
     without_normals: int  # so many of the instructions give all the other fields
+    is_sampled: bool = True  # whether shadow rays seek its emission, or only bounced rays find it
 
     @property
     def key(self) -> str:
-        return digest([self.values, self.code], repr(([image.key for image in self.images], self.attributes)))
+        return digest(
+            [self.values, self.code], repr(([image.key for image in self.images], self.attributes, self.is_sampled))
+        )
 
 
 @dataclass(eq=False)
