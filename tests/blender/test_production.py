@@ -121,6 +121,8 @@ def photometry(turns):
 
 @pytest.mark.parametrize("last", [0, 90, 180, 360])
 def test_ies(tmp_path, last):
+    if not last and bpy.app.version < (5, 0):
+        pytest.skip("this Cycles is 8% brighter than later ones for a profile of one plane")
     add("plane", size=8)
     (tmp_path / "lamp.ies").write_bytes(photometry(list(range(0, last + 1, 15))).encode("latin-1"))
     tree = tree_of(add_light("POINT", (0.2, 0.1, 0.8), energy=1, shadow_soft_size=0).data)
