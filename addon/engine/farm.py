@@ -46,9 +46,8 @@ def render(address: str, cache: Path, outputs: dict[int, Path], save: Callable[[
     size = int(np.clip(_BATCH_PIXELS // max(pixels, 1), *_BATCH_FRAMES))
 
     def receipt(frame: int, keys: list[str]) -> tuple[Path, bytes]:
-        return folder / f"{digest([], repr(outputs[frame]))}.done", repr(
-            (source, keys, stamp([outputs[frame]]))
-        ).encode()
+        text = repr((source, keys, stamp([outputs[frame]])))
+        return folder / f"{digest([], repr(outputs[frame]))}.done", text.encode()
 
     def replay(scene: Scene, view: View) -> Generator[Tile, None, None]:
         yield from farm.tiles(folder, scene, view)

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import cluster
+from ..errors import IrradiaError
 from ..files import WEIGHTS, replacing, write_atomically
 from ..scene.data import Scene, Tile, View, digest
 from .protocol import Receiver, Render, Sender
@@ -34,7 +35,12 @@ def write_jobs(folder: Path, renders: list[Render], first: Render) -> None:
 
 
 def tiles(folder: Path, scene: Scene, view: View) -> Iterator[Tile]:
-    with (folder / f"{key_of(scene, view)}.tiles").open("rb") as file, suppress(EOFError):
+    if not (path := folder / f"{key_of(scene, view)}.tiles").exists():
+        raise IrradiaError(
+            "A frame differs from what was sent to the cluster. Bake the scene's simulations; "
+            "or if its compositor renders another scene, do without --cluster."
+        )
+    with path.open("rb") as file, suppress(EOFError):
         while True:
             yield Receiver(file).receive()
 
