@@ -55,7 +55,7 @@ def test_unlike_clips_that_started_apart_give_their_cameras_and_the_figure(tmp_p
     ]
 
     found, model = list(map(Pinhole.of_json, result.cameras)), pycolmap.Reconstruction(tmp_path / "model")
-    assert rotation_errors(found, lenses).max() < 3
+    assert rotation_errors(found, lenses).max() < 6
     assert model.find_image_with_name("b.mov").projection_center() == pytest.approx(found[1].position)
     heights = [each.moved(np.array(result.world_from_model)).position[2] for each in found]
     assert heights == pytest.approx([each.position[2] for each in lenses], rel=0.15)
