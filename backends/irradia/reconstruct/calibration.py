@@ -20,6 +20,7 @@ from .photos import Photo
 Placement = tuple[pycolmap.Camera, pycolmap.Rigid3d]
 _DISTORTION = {"OPENCV": ["k1", "k2", "p1", "p2"], "OPENCV_FISHEYE": ["k1", "k2", "k3", "k4"]}
 _DISTORTION["FULL_OPENCV"] = ["k1", "k2", "p1", "p2", "k3", "-", "-", "-"]
+_DAMAGE = ValueError, TypeError, IndexError, AttributeError, RuntimeError, ArithmeticError, MemoryError, OSError
 
 
 def guarded(path: Path, read: Callable[[], Any]) -> Any:
@@ -27,8 +28,8 @@ def guarded(path: Path, read: Callable[[], Any]) -> Any:
         return read()
     except KeyError as error:
         raise IrradiaError(f"The cameras in {text(path)} lack {error}.") from error
-    except (ValueError, TypeError, IndexError, AttributeError, RuntimeError, ArithmeticError, MemoryError) as error:
-        cause = str(error).partition("\n")[0] or "they are too large"
+    except _DAMAGE as error:
+        cause = str(error).partition("\n")[0][:300] or "they are too large"
         raise IrradiaError(f"The cameras in {text(path)} cannot be read: {cause}") from error
 
 
