@@ -61,6 +61,10 @@ VIEWS = {
     "orthographic camera": f"{CAMERA}; {SHIFT}; scene.camera.data.type = 'ORTHO'",
     "camera border": f"{CAMERA}; assign(scene.render, {BORDER})",
     "free border": f"assign(space, {BORDER.replace('border', 'render_border')})",
+    "camera with depth of field": "view.view_perspective = 'CAMERA'; "
+    "assign(scene.camera.data.dof, use_dof=True, focus_distance=3, aperture_fstop=0.3)",
+    "panoramic camera": "view.view_perspective = 'CAMERA'; "
+    "assign(scene.camera.data, type='PANO', panorama_type='EQUIANGULAR_CUBEMAP_FACE')",
     "local view": "bpy.ops.view3d.localview(frame_selected=False)",
     "hidden": "red.hide_set(True)",
     "edit mode": "bpy.ops.object.mode_set(mode='EDIT'); bpy.ops.transform.translate(value=(0, 0, 1))",
