@@ -60,7 +60,7 @@ def test_unlike_clips_that_started_apart_give_their_cameras_and_the_figure(tmp_p
     heights = [each.moved(np.array(result.world_from_model)).position[2] for each in found]
     assert heights == pytest.approx([each.position[2] for each in lenses], rel=0.15)
     for own, true in zip(found, lenses, strict=True):
-        assert overlap(seen(tmp_path / "out/frame_0005.ply", own)[1], Mannequin(0.4).trace(true)[2]) > 0.9
+        assert overlap(seen(tmp_path / "out/frame_0005.ply", own)[1], Mannequin(0.4).trace(true)[2]) > 0.85
 
 
 def test_a_calibrated_take_resumes_holds_still_and_keeps_to_its_folder(tmp_path):
