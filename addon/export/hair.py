@@ -11,7 +11,7 @@ import numpy as np
 from irradia.scene import hashes
 from irradia.scene.data import Array, Mesh
 
-from .meshes import GENERATED, NAMED, STRAND, UV, read_array, read_layer
+from .meshes import GENERATED, NAMED, STRAND, UV, read_array, read_layer, unit
 
 MOST_POINTS = 1_000_000  # past it, fewer and thicker hairs cover the same area
 _SMOOTHED_POINTS = 250_000  # curves are subdivided while they stay below this
@@ -39,10 +39,6 @@ def _smoothed(points: Array, strand: Array) -> tuple[Array, Array]:
     return np.insert(points, start + 1, middles, axis=0), np.insert(strand, start + 1, strand[start])
 
 
-def _unit(vectors: Array) -> Array:
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-20)
-
-
 def _tubes(strands: _Strands, wanted: frozenset[str]) -> Mesh | None:
     stride = -(-len(strands.points) // MOST_POINTS) or 1
     kept = (strands.strand % stride == 0) & np.isfinite(strands.points).all(axis=1)
@@ -54,9 +50,9 @@ def _tubes(strands: _Strands, wanted: frozenset[str]) -> Mesh | None:
         return None
     steps = np.zeros((len(points), 3), np.float32)
     steps[start + 1] = points[start + 1, :3] - points[start, :3]
-    along = _unit(steps + np.roll(steps, -1, axis=0))
+    along = unit(steps + np.roll(steps, -1, axis=0))
     numbers = hashes.share(np.column_stack([strand, 0 * strand]).astype(np.uint32))
-    side = _unit(np.cross(along, np.sin(numbers[:, None] * (977, 1409, 2203))))
+    side = unit(np.cross(along, np.sin(numbers[:, None] * (977, 1409, 2203))))
     outward = side[:, None] * np.cos(_TURNS)[:, None] + np.cross(along, side)[:, None] * np.sin(_TURNS)[:, None]
     outward = outward.astype(np.float32).reshape(-1, 3)
     positions = points[:, :3].repeat(3, axis=0) + outward * (points[:, 3:] * np.float32(_GIRTH)).repeat(3, axis=0)

@@ -84,8 +84,6 @@ def _triangulated(mesh: bpy.types.Mesh, slot_count: int, wanted: Iterable[str]) 
             return ((positions - np.array(mesh.texspace_location, np.float32)) / (2 * size) + 0.5).take(
                 triangles, axis=0
             )
-        if name == STRAND:
-            return None
         if f"{kind}:" in (UV, TANGENT):
             default = next((uv.name for uv in mesh.uv_layers if uv.active_render), "")
             uv = at_corners(mesh.attributes.get(layer_name or default))
@@ -103,12 +101,12 @@ def _triangulated(mesh: bpy.types.Mesh, slot_count: int, wanted: Iterable[str]) 
     return Mesh(positions, triangles, slots, normals, attributes), broken
 
 
+def unit(vectors: Array) -> Array:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-20)
+
+
 def _tangents(positions: Array, triangles: Array, uv: Array) -> Array:
     """[T, 3, 3], averaged where corners share a vertex and a UV; twice as long where the UV map is mirrored."""
-
-    def unit(vectors: Array) -> Array:
-        return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-20)
-
     edges, steps = positions[triangles[:, 1:]] - positions[triangles[:, :1]], uv[:, 1:] - uv[:, :1]
     mirrored = steps[:, 0, 0] * steps[:, 1, 1] < steps[:, 1, 0] * steps[:, 0, 1]
     own = unit(edges[:, 0] * steps[:, 1, 1:2] - edges[:, 1] * steps[:, 0, 1:2]) * np.where(mirrored, -1, 1)[:, None]

@@ -12,6 +12,7 @@ from ..scene.expression import attribute
 from ..scene.program import compile_shader
 from ..scene.surface import shader
 from ..splats.data import Splats
+from ..splats.transform import matrices
 
 _CELLS_PER_RADIUS = 14  # of the sphere that holds half the splats; beyond it, cells double with the distance
 _MOST_SPLATS = 300_000  # a sample of so many stands for all
@@ -20,13 +21,6 @@ _LEAST_COVER = 0.2  # of a facet by its splats; thinner ones are haze
 _COLOR = "splats:"
 # Shadow rays would count facets twice where they overlap.
 _GLOW = replace(compile_shader(shader(emission=attribute(_COLOR))), is_sampled=False)
-
-
-def _axes(splats: Splats) -> Array:
-    """[N, 3, 3]: each row is an axis, as long as its standard deviation."""
-    real, imaginary = splats.rotations[:, None, :1], splats.rotations[:, None, 1:]
-    twice = 2 * np.cross(imaginary, np.eye(3))
-    return (np.eye(3) + real * twice + np.cross(imaginary, twice)) * splats.scales[..., None]
 
 
 def facets(splats: Splats) -> Mesh | None:
@@ -52,9 +46,9 @@ def facets(splats: Splats) -> Mesh | None:
     def mean(values: Array) -> Array:
         return np.column_stack([np.bincount(cell, area * column) / total for column in values.reshape(len(cell), -1).T])
 
-    centres, axes = mean(offsets), _axes(splats)
+    centres, axes = mean(offsets), matrices(splats.rotations) * splats.scales[:, None].astype(float)
     apart = offsets - centres[cell]
-    spread = mean(apart[:, :, None] * apart[:, None] + axes.transpose(0, 2, 1) @ axes).reshape(-1, 3, 3)
+    spread = mean(apart[:, :, None] * apart[:, None] + axes @ axes.transpose(0, 2, 1)).reshape(-1, 3, 3)
     variances, directions = np.linalg.eigh(spread)
     halves = _HALF_SIDE * np.sqrt(variances[:, 1:].clip(0))
     kept = (total > _LEAST_COVER * 4 * halves.prod(axis=1)) & (halves[:, 0] > 0)
