@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
+from typing import Literal
 
 import numpy as np
 from scipy.optimize import least_squares
@@ -25,6 +26,7 @@ _USUAL_FOCAL, _FOCAL_DOUBT = 0.85, 0.3  # in longer sides; and in its logarithm
 JOINT_M, _BONE_M, _TANGENT_M = 0.025, 0.025, 0.004  # the usual errors
 _JOINT_WORTH = 250  # joints are off in the same way from frame to frame, so all together count as so many
 _STEP_S = 0.02
+_KNOCK = 0.03  # in radians and in metres: how far a camera may have strayed from its calibration
 
 
 @dataclass
@@ -77,6 +79,12 @@ def _tangents(pinholes: Sequence[Pinhole], outlines: Outlines, middle: Array) ->
     return np.concatenate(gaps)
 
 
+def misfit_m(pinholes: Sequence[Pinhole], outlines: Outlines, middle: Array) -> float:
+    """By how much the silhouettes of the worst quarter of the pairs miss each other."""
+    gaps = abs(_tangents(pinholes, outlines, middle))
+    return float(np.percentile(gaps[gaps > 0], 75)) if gaps.any() else 0.0
+
+
 def _softened(errors: Array) -> Array:
     """Their squares are Cauchy's loss."""
     return np.sign(errors) * np.sqrt(np.log1p(errors**2))
@@ -90,9 +98,12 @@ def adjusted(
     offsets: Array,
     is_offset_free: Array,
     outlines: Outlines | None = None,
-    is_fixed: bool = False,
+    freedom: Literal["none", "poses", "all"] = "all",
 ) -> tuple[list[Pinhole], Array]:
-    """The cameras and the clips' offsets, from the tracks at these times of the first clip."""
+    """The cameras and the clips' offsets, from the tracks at these times of the first clip.
+
+    With only their "poses" free, the cameras all stay near their start, and so keep its world.
+    """
     seen = [track.at(times - offset) for track, offset in zip(tracks, offsets, strict=True)]
     start, count = start or _first_guess(sizes, seen), len(tracks)
     earlier, later = (
@@ -100,8 +111,8 @@ def adjusted(
         for step in (-_STEP_S, _STEP_S)
     )
     raw, sureness = np.array([each.pixels for each in seen]), np.array([each.sureness for each in seen])
-    is_free = np.full((count, 8), not is_fixed)
-    is_free[0, :6], is_free[:, 7] = False, is_offset_free
+    is_free = np.full((count, 8), freedom != "none")
+    is_free[0, :6], is_free[:, 6], is_free[:, 7] = freedom == "poses", freedom == "all", is_offset_free
     values = np.zeros(is_free.sum())
 
     def unpacked(values: Array) -> tuple[list[Pinhole], Array]:
@@ -126,6 +137,7 @@ def adjusted(
             worth * np.sqrt(weights[:, :, MAIN, None]) * misses[:, :, MAIN] / (unit * JOINT_M),
             worth * is_bone * _softened((lengths - usual) / (unit * _BONE_M)),
             np.r_[focals / _FOCAL_DOUBT, (focals - focals.mean()) / _FOCAL_DOUBT * 2, delays / 0.1, unit / metre - 1],
+            values / _KNOCK * (freedom == "poses"),
         ]
         parts += [_softened(_tangents(pinholes, outlines, middle) / (unit * _TANGENT_M))] if outlines else []
         return np.concatenate([each.ravel() for each in parts])
@@ -133,7 +145,7 @@ def adjusted(
     pinholes, delays = list(start), np.zeros(count)
     rough = triangulated(start, raw, sureness)[0][sureness.sum((0, 2)) >= np.median(sureness.sum((0, 2)))]
     middle, metre = np.median(rough[:, MAIN], axis=(0, 1)), np.median(bone_lengths(rough), axis=0).sum() / LIMBS_M
-    for leeway in ((1, 1) if outlines or is_fixed else (8, 3, 1, 1)) * bool(len(values)):
+    for leeway in ((1, 1) if outlines or freedom == "none" else (8, 3, 1, 1)) * bool(len(values)):
         _, pixels, weights = agreed(pinholes, raw, sureness, leeway * JOINT_M * metre)
         speeds = (later - earlier) / (2 * _STEP_S) * (pixels == raw)
         is_bone = (np.sort(weights, axis=0)[-2] > 0.2)[:, BONES].all(2)

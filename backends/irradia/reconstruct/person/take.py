@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from copy import copy
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -31,7 +32,7 @@ from .matte import Cut, Cutter
 from .predictor import Predictor
 from .rig import Camera
 from .sam import Sam
-from .solving import Outlines, adjusted
+from .solving import Outlines, adjusted, misfit_m
 from .sources import Sources
 from .standing import standing
 from .survey import Track, check_stillness, survey
@@ -39,7 +40,7 @@ from .survey import Track, check_stillness, survey
 _LEAST_SPAN_S = 6.0  # a shorter range of frames is calibrated with what surrounds it
 _MOMENTS, _OUTLINES = 120, 12  # at which joints count, and silhouettes
 _SAME_START_S = 0.05  # clips of one length that seem nearer than this started together
-_MOST_MISS_M = 0.05
+_MOST_MISS_M, _FAIR_MISFIT_M = 0.05, 0.005
 
 
 class Take(Footage):
@@ -129,11 +130,22 @@ class Take(Footage):
         # Outlines were taken at the offsets as they are, and a network's cameras are too rough to tell.
         is_free = (np.array(self.timing) == "motion") & (not outlines and self.origin != "predicted")
         sizes, tracks = [each.size for each in self.clips], self._straight_tracks() if start else self._tracks
-        is_fixed = self.origin != "solved"
-        pinholes, offsets = adjusted(start, sizes, tracks, times, self.offsets, is_free, outlines, is_fixed)
+        is_solved = self.origin == "solved"
+        pinholes, offsets = adjusted(
+            start, sizes, tracks, times, self.offsets, is_free, outlines, "all" if is_solved else "none"
+        )
         is_alike = np.array([len(each.times) == len(self.clips[0].times) for each in self.clips])
         self.offsets = np.where(is_free & is_alike & (abs(offsets) < _SAME_START_S), 0, offsets)
-        self.cameras = self.cameras if is_fixed else list(map(Camera, pinholes))
+        self.cameras = list(map(Camera, pinholes)) if is_solved else self.cameras
+
+    def _correct(self, times: Array, outlines: Outlines) -> None:
+        """A calibration that is a centimetre off would carve away half of an arm. One that fits stays as it is."""
+        sizes, never = [each.size for each in self.clips], np.zeros(len(self.clips), bool)
+        pinholes, _ = adjusted(self.pinholes, sizes, self._straight_tracks(), times, self.offsets, never, outlines, "poses")
+        middle = np.median(self._joints(times)[0], axis=(0, 1))
+        before, after = (misfit_m(each, outlines, middle) for each in (self.pinholes, pinholes))
+        if before > max(_FAIR_MISFIT_M, 1.5 * after):
+            self.cameras = [replace(own, pinhole=new) for own, new in zip(self.cameras, pinholes, strict=True)]
 
     def _empty(self, folder: Path, times: Array, report: Report) -> Outlines:
         """Saves each camera's background."""
@@ -168,7 +180,9 @@ class Take(Footage):
         matrix = self._stand(times)
         if not self._predictor:
             outlines = self._empty(stage.folder, few, lambda done: report(0.1 + 0.8 * done))
-            if not path:
+            if path:
+                self._correct(times, outlines)
+            else:
                 self._adjust(times, self.pinholes, outlines)
                 self._stand(times)
         joints = self._joints(times[:: len(times) // 10 + 1])[0].reshape(-1, 3).tolist()
