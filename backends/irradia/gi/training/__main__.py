@@ -1,6 +1,7 @@
 """python -m irradia.gi.training FOLDER
 
 Renders the examples, trains each learned part and its rival in the ablation, and writes the weights.
+With --start it trains only the decoder of those weights further.
 All work is kept in FOLDER, so running it again does only what is missing.
 """
 
@@ -37,11 +38,11 @@ class Training:
         self.folder = folder
         self.examples = [folder / "examples" / f"{seed:05}.safetensors" for seed in range(scenes)]
 
-    def render_examples(self) -> None:
+    def render_examples(self, with_transport: bool) -> None:
         stage = Stage()
         for seed, path in enumerate(self.examples):
             if not path.exists():
-                render_example(stage, seed, path)
+                render_example(stage, seed, path, with_transport)
                 print(f"scene {seed + 1} of {len(self.examples)}", flush=True)
 
     @cached_property
@@ -52,15 +53,15 @@ class Training:
     def measurements(self) -> list[Measurement]:
         return [measurement for path in self.examples for measurement in load_measurements(path)]
 
-    def decoder(self, width: int, steps: int) -> Decoder:
+    def decoder(self, width: int, steps: int, start: Decoder | None = None) -> Decoder:
         torch.manual_seed(0)
-        decoder = Model(Architecture(0, 0, width)).decoder
+        decoder = start.requires_grad_() if start else Model(Architecture(0, 0, width)).decoder
 
         def loss(random: np.random.Generator) -> Tensor:
             chosen = random.integers(len(self.pictures), size=_CROPS_IN_BATCH)
             return picture_loss(decoder, [self.pictures[i].varied(random) for i in chosen])
 
-        fit(decoder, loss, steps, 1.5e-3, self.folder / f"decoder-{width}.checkpoint")
+        fit(decoder, loss, steps, 7e-4 if start else 1.5e-3, self.folder / f"decoder-{width}.checkpoint")
         return decoder
 
     def transport(self, name: str, steps: int) -> Model:
@@ -81,6 +82,14 @@ class Training:
         model.tokeniser, model.attention, model.decoder = transport.tokeniser, transport.attention, decoder
         model.save(self.folder / "weights" / f"{name}.safetensors")
 
+    def all_parts(self, decoder_steps: int, transport_steps: int) -> None:
+        learned, plain = self.decoder(FULL.decoder, decoder_steps), self.decoder(0, -(-decoder_steps // 8))
+        transports = {name: self.transport(name, transport_steps) for name in TRANSPORTS}
+        for name, transport in transports.items():
+            self.save(name, transport, learned, FULL.decoder)
+        self.save("no-decoder", transports["full"], plain, 0)
+        self.save("plain", Model(Architecture(0, 0, 0)), plain, 0)
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
@@ -88,16 +97,16 @@ def main() -> None:
     parser.add_argument("--scenes", type=int, default=300)
     parser.add_argument("--decoder-steps", type=int, default=21000)
     parser.add_argument("--transport-steps", type=int, default=800)
+    parser.add_argument("--start", type=Path, metavar="WEIGHTS")
     arguments = parser.parse_args()
     training = Training(arguments.folder, arguments.scenes)
-    training.render_examples()
-    learned = training.decoder(FULL.decoder, arguments.decoder_steps)
-    plain = training.decoder(0, -(-arguments.decoder_steps // 8))
-    transports = {name: training.transport(name, arguments.transport_steps) for name in TRANSPORTS}
-    for name, transport in transports.items():
-        training.save(name, transport, learned, FULL.decoder)
-    training.save("no-decoder", transports["full"], plain, 0)
-    training.save("plain", Model(Architecture(0, 0, 0)), plain, 0)
+    training.render_examples(with_transport=not arguments.start)
+    if arguments.start:
+        model = Model.load(arguments.start)
+        width = model.architecture.decoder
+        training.save("full", model, training.decoder(width, arguments.decoder_steps, model.decoder), width)
+    else:
+        training.all_parts(arguments.decoder_steps, arguments.transport_steps)
     print(f"To ship them, copy {arguments.folder / 'weights' / 'full.safetensors'} to assets/gi.safetensors.")
 
 

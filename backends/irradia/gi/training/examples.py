@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 from scipy.spatial.transform import Rotation
 from torch import Tensor
 
-from ...scene.data import Limits, View
+from ...scene.data import Camera, Limits, Scene, View
 from .. import pitg
 from ..arrays import DEVICE
 from ..film import CHANNELS, Exposure, Film
@@ -22,11 +22,11 @@ from ..patches import Patches, Sparse, gather_patches
 from ..stage import Stage
 from ..transport import Transport
 from ..walks import walk
-from .scenes import generate
+from . import looks, scenes, showpieces
 
 CROP, CROPS = 112, 2
 TARGET_SAMPLES = 256
-_SAMPLES = (1, 2, 4, 4, 4, 8, 8, 8, 32)
+_SAMPLES, _VERSIONS = (1, 2, 4, 8, 8, 8, 8, 8, 32), 4
 _REFERENCE_RECORDS, _CHECK_RECORDS = 2**19, 2**16
 
 
@@ -66,9 +66,14 @@ def _unpack(prefix: str, tensors: dict[str, Tensor]) -> Patches:
     return Patches(rays=rays, **{f.name: tensors[f"{prefix}.{f.name}"] for f in fields(Patches) if f.name != "rays"})
 
 
+def _generate(seed: int) -> tuple[Scene, Camera]:
+    kind = seed % 3
+    return showpieces.generate(seed) if kind == 2 else scenes.generate(seed, (looks.opaque, looks.finished)[kind])
+
+
 @torch.no_grad()
-def render_example(stage: Stage, seed: int, path: Path) -> None:
-    scene, camera = generate(seed)
+def render_example(stage: Stage, seed: int, path: Path, with_transport: bool = True) -> None:
+    scene, camera = _generate(seed)
     random = np.random.default_rng([seed, 1])
     stage.update(scene)
     transport = Transport(stage, Model(Architecture(0, 0, 0)), camera, 2**17)
@@ -76,9 +81,7 @@ def render_example(stage: Stage, seed: int, path: Path) -> None:
 
     def film(side: int, x: int, y: int, size: int, samples: int) -> Tensor:
         view = View(camera, (side, side), seed=int(random.integers(2**18)))
-        *_, result = Exposure(stage, grid, transport.beacons, view).batches(x, y, size, size, samples)
-        assert isinstance(result, Tensor)
-        return result
+        return Exposure(stage, grid, transport.beacons, view).film(x, y, size, size, samples)
 
     # Targets read the same tokens as their inputs: a blend of samples can remove noise, but not bias.
     tensors: dict[str, Tensor] = {}
@@ -90,9 +93,10 @@ def render_example(stage: Stage, seed: int, path: Path) -> None:
             side = int(CROP * 2 ** random.uniform(0.7, 2.8))
             x, y = random.integers(side - CROP, size=2).tolist()
             tensors[f"{crop}.target"] = Film.split(film(side, x, y, CROP, TARGET_SAMPLES)).radiance
-            for version, samples in enumerate(random.choice(_SAMPLES, 2).tolist()):
+            for version, samples in enumerate(random.choice(_SAMPLES, _VERSIONS).tolist()):
                 tensors[f"{crop}.{version}.film"] = film(side, x, y, CROP, samples)
-
+        tensors["exposure"] = exposure
+    if tensors and with_transport:
         dense = gather_patches(walk(stage, grid, lens, _REFERENCE_RECORDS, 1), most_parts=2**20)
         alone = Sparse(*[torch.arange(len(dense), device=DEVICE)] * 2)
         reference = pitg.solve(dense, Tokens(alone, alone), None, scene.limits)
@@ -101,7 +105,7 @@ def render_example(stage: Stage, seed: int, path: Path) -> None:
         found = dense.find(patches.key)
         tensors |= _pack("patches", patches) | _pack("check", check)
         tensors |= {"reference": reference[found], "visits": dense.count[found] * (found >= 0)[:, None]}
-        tensors |= {"exposure": exposure, "bounces": torch.tensor([scene.limits.diffuse, scene.limits.glossy])}
+        tensors["bounces"] = torch.tensor([scene.limits.diffuse, scene.limits.glossy])
     save_tensors(path, tensors)
 
 
@@ -114,7 +118,7 @@ def load_pictures(path: Path) -> list[Picture]:
 
 def load_measurements(path: Path) -> list[Measurement]:
     tensors = load_file(path, str(DEVICE))
-    if not tensors:
+    if "bounces" not in tensors:
         return []
     limits = Limits(12, *tensors["bounces"].tolist())
     return [

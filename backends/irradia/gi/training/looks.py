@@ -7,9 +7,9 @@ from numpy.random import Generator
 from scipy.ndimage import gaussian_filter
 
 from ...scene.data import Array, Image, Material, Rgb
-from ...scene.expression import Expr, Input, combine, dot, lerp, normalize, panorama, read, texture
+from ...scene.expression import Expr, Input, combine, dot, lerp, lift, normalize, panorama, read, texture
 from ...scene.program import compile_shader
-from ...scene.surface import faded, principled, shader
+from ...scene.surface import added, coated, faded, principled, shader
 
 _SIDE = 128
 
@@ -83,6 +83,30 @@ def patterned(random: Generator, pale: bool = False) -> Material:
     pixels *= 1 + random.uniform(0.1, 1.3) * (_noise(random, (side, side))[..., None] - 0.5)
     channels = list(np.moveaxis(pixels.clip(0, 0.95), 2, 0))
     return compile_shader(principled(_projected(channels, log_uniform(random, 0.15, 0.7)), random.uniform(0.3, 1)))
+
+
+def finished(random: Generator, pale: bool = False) -> Material:
+    """As products are: varnished, dark and polished, brushed, of plain plastic, or thin enough to let light through."""
+    base, kind, own = color(random, 0.45 if pale else 0.1), random.integers(6), read(Input.NORMAL)
+    grain = _projected([_noise(random) for _ in range(3)], log_uniform(random, 0.5, 12))
+    rough = normalize(own + (grain - 0.5) * log_uniform(random, 0.1, 1.5))
+    if kind == 0:
+        under = principled(base, random.uniform(0.3, 0.7), float(random.random() < 0.4), normal=rough)
+        surface = coated(under, lift(1), lift(random.uniform(0, 0.15)), lift(1.5), lift(1), own)
+    elif kind == 1 and not pale:
+        surface = principled(color(random, 0.002, 0.06), log_uniform(random, 0.02, 0.4))
+    elif kind == 2 and not pale:
+        worn = _projected([_pattern(random)], log_uniform(random, 0.3, 3))
+        surface = principled(
+            lerp(base, color(random), worn), lerp(0.2, 0.6, worn), random.random() ** 0.3, normal=rough
+        )
+    elif kind == 3:
+        surface = added(
+            principled(np.multiply(base, 0.6).tolist()), shader(translucent=np.multiply(base, 0.4).tolist())
+        )
+    else:
+        surface = principled(color(random, 0.6, 0.9, 0.3 if pale else 1), random.uniform(0.15, 0.6))
+    return compile_shader(surface)
 
 
 def glass(random: Generator) -> Material:

@@ -26,7 +26,7 @@ def looking(eye: Triple, target: Triple) -> Array:
     return placement(eye, euler=(np.arctan2(np.hypot(x, y), -z), 0, np.arctan2(-x, y)))
 
 
-class _Set:
+class Set:
     """A scene under construction."""
 
     def __init__(self, seed: int, opaque: Callable[..., Material]) -> None:
@@ -185,7 +185,7 @@ class _Set:
 
 def generate(seed: int, opaque: Callable[..., Material] = looks.opaque) -> tuple[Scene, Camera]:
     """A scene, and a camera with a square window. `opaque` makes most of its materials."""
-    built = _Set(seed, opaque)
+    built = Set(seed, opaque)
     random, kind = built.random, built.random.random()
     built.add(built.sheet, built.use(opaque(random, pale=built.chance(0.4))), placement((0, 0, 0), (200, 200, 1)))
     daylight = built.chance(0.6) or 0.65 < kind < 0.85

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 from numpy.random import Generator
+from scipy.spatial import ConvexHull
 
 from ...scene.data import Array, Mesh
 
@@ -64,6 +65,26 @@ def drape(random: Generator) -> Mesh:
     x, z = np.meshgrid(np.linspace(-0.5, 0.5, 96), np.linspace(-0.5, 0.5, 6), indexing="ij")
     folds = np.sin(x * random.uniform(20, 70) + 2 * np.sin(x * 9 + z * random.uniform(0, 4)))
     return _smooth(np.stack([x, folds / 2, z], axis=2))
+
+
+def ring(thickness: float) -> Mesh:
+    turn = np.linspace(0, 2 * np.pi, 17)
+    return lathe(0.5 - thickness + thickness * np.cos(turn), thickness * np.sin(turn), 32)
+
+
+def rock(random: Generator) -> Mesh:
+    """Of few, flat faces."""
+    points = random.normal(size=(random.integers(8, 60), 3))
+    points /= 2 * np.linalg.norm(points, axis=1, keepdims=True)
+    return _from_corners(points[ConvexHull(points).simplices])
+
+
+def tuft(random: Generator) -> Mesh:
+    """Grass or fur: blades that are about a pixel wide."""
+    count = int(random.integers(300, 4000))
+    roots = random.uniform(-0.5, 0.5, (count, 3)) * (1, 1, 0) - (0, 0, 0.5)
+    tips = roots + random.normal(0, 0.12, (count, 3)) + (*random.normal(0, 0.2, 2), 0.8)
+    return _from_corners(np.stack([roots, roots + random.normal(0, 0.006, (count, 3)), tips], axis=1))
 
 
 def foliage(random: Generator) -> Mesh:

@@ -141,7 +141,9 @@ class Take(Footage):
     def _correct(self, times: Array, outlines: Outlines) -> None:
         """A calibration that is a centimetre off would carve away half of an arm. One that fits stays as it is."""
         sizes, never = [each.size for each in self.clips], np.zeros(len(self.clips), bool)
-        pinholes, _ = adjusted(self.pinholes, sizes, self._straight_tracks(), times, self.offsets, never, outlines, "poses")
+        pinholes, _ = adjusted(
+            self.pinholes, sizes, self._straight_tracks(), times, self.offsets, never, outlines, "poses"
+        )
         middle = np.median(self._joints(times)[0], axis=(0, 1))
         before, after = (misfit_m(each, outlines, middle) for each in (self.pinholes, pinholes))
         if before > max(_FAIR_MISFIT_M, 1.5 * after):
