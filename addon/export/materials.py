@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import bpy
 
 from irradia.errors import IrradiaError
 from irradia.scene.data import Material
-from irradia.scene.expression import Input, dot, lift, read
+from irradia.scene.expression import ZERO, Expr, Input, dot, lift, read
 from irradia.scene.program import compile_shader
 from irradia.scene.surface import Shader, held_out, principled, shader
 
@@ -35,6 +36,8 @@ def _translate(node: Node) -> Any:
         raise Unsupported(f"{source.bl_label} is left out", node["Color"] if node.output.name == "Color" else lift(1))
     if source.type == "BEVEL":
         raise Unsupported(f"{source.bl_label} is left out", node.normal())
+    if source.type == "SHADERTORGB":
+        raise Unsupported(f"{source.bl_label} gives black, as it does in Cycles", ZERO)
     is_direction = node.output.type == "VECTOR"
     raise Unsupported(f"{source.bl_label} is replaced by a constant", lift(0 if is_direction else 0.5))
 
@@ -45,6 +48,17 @@ def uses_nodes(owner: Any) -> bool:
     return bool(owner.node_tree) and (always or owner.use_nodes)
 
 
+def _absorption(graph: Graph, tree: bpy.types.NodeTree, output: bpy.types.Node) -> Expr:
+    """Of a volume, only even absorption is rendered."""
+    volume = Scope(Graph(_translate, graph.load_image), tree).value(output.inputs["Volume"])
+    absorption = volume.absorption if volume.absorption.is_constant and not graph.is_world else ZERO
+    if absorption.equals(0):
+        graph.notes.append((output.name, "its volume is left out"))
+    elif not (volume.diffuse.equals(0) and volume.emission.equals(0)):
+        graph.notes.append((output.name, "its volume only absorbs light"))
+    return absorption
+
+
 def read_shader(tree: bpy.types.NodeTree, load_image: ImageLoader, **context: Any) -> tuple[Shader, Graph]:
     """The surface that Cycles' output node receives. `context` holds fields of the Graph."""
     graph = Graph(_translate, load_image, **context)
@@ -52,14 +66,13 @@ def read_shader(tree: bpy.types.NodeTree, load_image: ImageLoader, **context: An
     if not output:
         return shader(), graph
     linked = {socket.name for socket in output.inputs if socket.is_linked}
-    if "Volume" in linked:
-        graph.notes.append((output.name, "its volume is left out"))
-        if "Surface" not in linked and not graph.is_world:
-            return shader(transparent=1), graph
+    absorption = _absorption(graph, tree, output) if "Volume" in linked else ZERO
+    if "Volume" in linked and "Surface" not in linked and not graph.is_world:
+        return shader(transparent=1, absorption=absorption), graph
     if "Displacement" in linked:
         normal = read(Input.NORMAL)
         graph.normal = bumped(normal, dot(Scope(graph, tree).value(output.inputs["Displacement"]), normal))
-    return Scope(graph, tree).value(output.inputs["Surface"]), graph
+    return replace(Scope(graph, tree).value(output.inputs["Surface"]), absorption=absorption), graph
 
 
 def read_material(

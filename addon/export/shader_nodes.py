@@ -129,6 +129,7 @@ SHADER_NODES: dict[str, Translator] = {
     **dict.fromkeys(("EMISSION", "BACKGROUND"), lambda node: shader(emission=node["Color"] * node["Strength"])),
     "BSDF_TRANSLUCENT": lambda node: shader(translucent=node["Color"], normal=_normal(node)),
     "BSDF_SHEEN": _sheen,
+    "VOLUME_ABSORPTION": lambda node: shader(absorption=saturate(1 - node["Color"]) * node["Density"]),
     "HOLDOUT": lambda _: shader(holdout=read(Input.IS_CAMERA)),
     **dict.fromkeys(("BSDF_HAIR", "BSDF_HAIR_PRINCIPLED"), _hair),
     **dict.fromkeys(("BSDF_DIFFUSE", "SUBSURFACE_SCATTERING", "BSDF_TOON"), _diffuse),

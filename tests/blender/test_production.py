@@ -105,6 +105,32 @@ def test_light_passes_match_and_add_up(scene):
     np.testing.assert_allclose(terms(ours).sum(axis=0), render()[..., :3], atol=0.02)
 
 
+def absorbing(surface, color, density):
+    look = material(lambda tree: node(tree, "BsdfGlass", {"IOR": 1.3, "Roughness": 0}))
+    tree, output = look.node_tree, look.node_tree.nodes["Material Output"]
+    plug(tree, node(tree, "VolumeAbsorption", {"Color": (*color, 1), "Density": density}), output.inputs["Volume"])
+    if not surface:
+        tree.links.remove(output.inputs["Surface"].links[0])
+    return look
+
+
+def test_a_drink_that_overlaps_its_glass_absorbs():
+    set_world(0.8)
+    glass = add("cube", absorbing(True, (0.8, 0.9, 1), 2), size=1.6)
+    glass.modifiers.new("Wall", "SOLIDIFY").thickness = 0.1
+    add("cube", absorbing(True, (0.9, 0.4, 0.1), 1.5), size=1.5)
+    assert_like_cycles()
+    assert not warnings()
+
+
+def test_a_volume_with_no_surface_tints_what_is_in_it_and_its_shadow():
+    add("plane", size=8)
+    add("cube", absorbing(False, (0.2, 0.6, 0.9), 1), size=1.8, location=(0, 0, 0.3))
+    add_light("SUN", (2, 0, 2), energy=3)
+    assert_like_cycles()
+    assert not warnings()
+
+
 def test_a_pass_that_is_missing_is_named():
     bpy.context.view_layer.use_pass_cryptomatte_object = True
     render()

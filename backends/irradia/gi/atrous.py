@@ -25,7 +25,8 @@ _MOST_FLOW = 0.4  # below a half, so that every result is a convex blend
 Pixel = tuple[Row, Row, Row]
 
 
-def _flux(here: Pixel, there: Pixel, stops: Row) -> Row:
+def _shares(here: Pixel, there: Pixel, stops: Row) -> Row:
+    """For each signal, how much of the two pixels' difference flows."""
     (state, guides, flow), (other_state, other_guides, other_flow) = here, there
     offset = Vec3(other_guides[GUIDES : GUIDES + 3]) - Vec3(guides[GUIDES : GUIDES + 3])
     off_plane = dr.square(dr.dot(offset, Vec3(guides[:3]) + Vec3(other_guides[:3])))
@@ -33,7 +34,7 @@ def _flux(here: Pixel, there: Pixel, stops: Row) -> Row:
     differences += [dr.square(a - b) for a, b in zip(guides[:GUIDES], other_guides, strict=False)]
     unit = dr.minimum(guides[GUIDES + 3], other_guides[GUIDES + 3])
 
-    flux = []
+    shares = []
     for signal in range(SIGNALS):
         ours, theirs = state[4 * signal : 4 * signal + 4], other_state[4 * signal : 4 * signal + 4]
         a, b = (abs(row[0] + row[1] + row[2]) * unit / row[3] for row in (ours, theirs))
@@ -41,9 +42,12 @@ def _flux(here: Pixel, there: Pixel, stops: Row) -> Row:
         resistance = caution * dr.square((a - b) / (a + b + 0.5)) - flow[signal] - other_flow[signal]
         for difference, stop in zip(differences, stops[signal * (GUIDES + 1) :], strict=False):
             resistance = dr.fma(difference, stop, resistance)
-        share = _MOST_FLOW / (1 + dr.exp(dr.clip(resistance, -20, 30)))
-        flux += [(b - a) * share for a, b in zip(ours, theirs, strict=True)]
-    return flux
+        shares.append(_MOST_FLOW / (1 + dr.exp(dr.clip(resistance, -20, 30))))
+    return shares
+
+
+def _flux(ours: Row, theirs: Row, shares: Row) -> Row:
+    return [(b - a) * shares[channel // 4] for channel, (a, b) in enumerate(zip(ours, theirs, strict=True))]
 
 
 def _neighbourhood(shape: torch.Size, step: tuple[int, int]) -> list[tuple[UInt32, UInt32]]:
@@ -61,17 +65,25 @@ def _neighbourhood(shape: torch.Size, step: tuple[int, int]) -> list[tuple[UInt3
     return [moved(Int32(0), Int32(0)), moved(up, across), moved(-up, -across)]
 
 
+def carry(states: list[Tensor], guides: Tensor, flow: Tensor, stops: Tensor, step: tuple[int, int]) -> list[Tensor]:
+    """`exchange` without gradients. All of the states flow as the first does, so parts of its light stay parts."""
+    shape, weights = guides.shape[:3], [dr.opaque(Float, stop) for stop in stops.tolist()]
+    indices = _neighbourhood(shape, step)
+    rows = [[load(state, i) for i, _ in indices] for state in states]
+    here, *partners = (
+        (row, load(guides, i), load(flow, half)) for row, (i, half) in zip(rows[0], indices, strict=True)
+    )
+    ahead, behind = (_shares(here, partner, weights) for partner in partners)
+    terms = (zip(own, _flux(own, one, ahead), _flux(own, other, behind), strict=True) for own, one, other in rows)
+    return store([[a + b + c for a, b, c in each] for each in terms], shape)
+
+
 class _Exchange(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, state: Tensor, guides: Tensor, flow: Tensor, stops: Tensor, step: tuple[int, int]) -> Tensor:
         ctx.save_for_backward(state, guides, flow, stops)
-        ctx.step, shape = step, state.shape[:3]
-        here, *partners = (
-            (load(state, i), load(guides, i), load(flow, half)) for i, half in _neighbourhood(shape, step)
-        )
-        weights = [dr.opaque(Float, stop) for stop in stops.tolist()]
-        fluxes = [_flux(here, partner, weights) for partner in partners]
-        return store([[a + b + c for a, b, c in zip(here[0], *fluxes, strict=True)]], shape)[0]
+        ctx.step = step
+        return carry([state], guides, flow, stops, step)[0]
 
     @staticmethod
     def backward(ctx: Any, outer: Tensor) -> tuple[Tensor | None, ...]:
@@ -86,7 +98,8 @@ class _Exchange(torch.autograd.Function):
         def objective() -> Float:
             total = sum(a * b for a, b in zip(here[0], ours, strict=True))
             for partner, grad in zip(partners, theirs, strict=True):
-                total += sum(f * (a - b) for f, a, b in zip(_flux(here, partner, weights), ours, grad, strict=True))
+                flux = _flux(here[0], partner[0], _shares(here, partner, weights))
+                total += sum(f * (a - b) for f, a, b in zip(flux, ours, grad, strict=True))
             return total
 
         by_state, by_guides, by_flow, by_stops = store(gradients([*here, weights], objective), shape)

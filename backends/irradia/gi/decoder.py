@@ -13,7 +13,7 @@ from torch.nn.functional import avg_pool2d, interpolate
 
 from . import interrupt
 from .arrays import DEVICE, Float, Vec3, dr, grey
-from .atrous import GUIDES, SIGNALS, exchange
+from .atrous import GUIDES, SIGNALS, carry, exchange
 from .film import ALIGN, Film
 from .fused import Row, pixelwise
 
@@ -77,10 +77,13 @@ class Decoder(nn.Module):
 
     def forward(self, film: Tensor) -> Tensor:
         """`film` is [B, H, W, C], as `Film` lays it out. Returns [B, H, W, 3] radiance."""
-        return pixelwise(_summed, self.parts(film))[0][..., :3]
+        return summed(self.parts(film)[0])
 
-    def parts(self, film: Tensor) -> Tensor:
-        """[B, H, W, 12]: diffuse, specular and emitted radiance, each followed by a 1."""
+    def parts(self, film: Tensor, *riders: Tensor) -> list[Tensor]:
+        """[B, H, W, 12] for each: diffuse, specular and emitted radiance, each followed by a 1.
+
+        `riders` are films with part of the first one's light. They are blended by its weights.
+        """
         # Brightness is judged against the surroundings, which makes every input free of exposure.
         totals = pixelwise(_totals, film)[0].permute(0, 3, 1, 2)
         around = interpolate(_blurred(avg_pool2d(totals, ALIGN)), scale_factor=ALIGN, mode="bilinear").permute(
@@ -94,13 +97,19 @@ class Decoder(nn.Module):
         else:
             changes, learned = film.new_zeros(*moments.shape[:3], self.flow.numel()), film.new_zeros(*film.shape[:3], 8)
         flows = pixelwise(_flows, changes + self.flow.reshape(-1), moments)
-        state, guides = pixelwise(_begin, film, around, learned.float())
+        begun = [pixelwise(_begin, each, around, learned.float()) for each in (film, *riders)]
+        states, guides = [state for state, _ in begun], begun[0][1]
         for level, ((stride, diagonal), flow, stops) in enumerate(zip(LEVELS, flows, self.stops.exp(), strict=True)):
             if level == len(LEVELS) - 1:
-                (state,) = pixelwise(_with_albedo, film, state)
+                states = [pixelwise(_with_albedo, *each)[0] for each in zip((film, *riders), states, strict=True)]
             for step in ((stride, stride), (stride, -stride)) if diagonal else ((0, stride), (stride, 0)):
-                state = exchange(state, guides, flow, stops.reshape(-1), step)
-        return state
+                rule = guides, flow, stops.reshape(-1), step
+                states = carry(states, *rule) if riders else [exchange(states[0], *rule)]
+        return states
+
+
+def summed(parts: Tensor) -> Tensor:
+    return pixelwise(_summed, parts)[0][..., :3]
 
 
 def _blurred(image: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..scene.data import Ray, View
+from ..scene.data import LIGHT_PASSES, Ray, View
 from ..scene.surface import Surface
 from . import interrupt, paths, sampler
 from .arrays import Bool, Float, UInt32, Vec2, Vec3, dr, grey, luminance, mi, read_row, uniform, when
@@ -66,6 +66,31 @@ class Film:
 
 _SPANS = list(pairwise(accumulate([3] * 9 + [1] * 7, initial=0)))
 CHANNELS = 36  # those, padded
+# For light passes, more channels follow: what has scattered only once in `ambient` and in `specular`, and the
+# world's part of `emission`.
+_SPLIT_CHANNELS = 12
+
+
+def split_off(channels: Tensor) -> tuple[Tensor, Tensor]:
+    """From the film of a view with light passes: the usual film, and one with only those parts."""
+    whole = channels[..., :CHANNELS].contiguous()
+    film = Film.split(part := whole.clone())
+    for target, source in zip(
+        (film.ambient, film.specular, film.emission), channels[..., CHANNELS:].split(3, -1), strict=False
+    ):
+        target.copy_(source)
+    return whole, part
+
+
+@dataclass
+class _Gathered:
+    """What one flight of a path has found. Radiance includes the throughput."""
+
+    hit: Hit
+    lamps: Vec3
+    sky: Vec3
+    tokens: Vec3
+    cells: Float  # its length
 
 
 @dataclass
@@ -107,7 +132,7 @@ def _rebuild(like: Any, leaves: Iterator[Float]) -> Any:
 class _Queue:
     """Unfinished samples, packed so that the kernel that follows them has no idle lanes."""
 
-    WIDTH = 32
+    WIDTH = 36
 
     def __init__(self, capacity: int) -> None:
         self._rows, self.length = dr.empty(Float, capacity * self.WIDTH), uniform(0, UInt32)
@@ -132,11 +157,13 @@ class Exposure:
         self._size = uniform([float(side) for side in view.size], Vec2)
         self._seed = uniform(view.seed * 4096 % 2**32, UInt32)
         self._transparent = uniform(view.transparent, Bool)
+        self.splits = not set(view.passes).isdisjoint(LIGHT_PASSES)
+        self._splits = uniform(self.splits, Bool)
 
     def batches(
         self, x: int, y: int, width: int, height: int, samples: int, most: int = BATCH
     ) -> Iterator[float | Tensor]:
-        """Yields the share that is done, now and then, and last the [H, W, CHANNELS] film of a rectangle of pixels.
+        """Yields the share that is done, now and then, and last the [H, W, C] film of a rectangle of pixels.
 
         The film's sides are rounded up to multiples of ALIGN.
         """
@@ -159,7 +186,7 @@ class Exposure:
         """[H, W, 1], through the centre of each pixel."""
         lane, across = dr.arange(UInt32, width * height), uniform(width, UInt32)
         place = Vec2(Float(lane % across), Float(lane // across)) + uniform([x + 0.5, y + 0.5], Vec2)
-        path, point, _, _ = self._first_surface(self._lens.path(place / self._size))
+        path, point, *_ = self._first_surface(self._lens.path(place / self._size))
         return dr.select(path.alive, self._lens.depth_m(point.position), NO_DEPTH).torch().reshape(height, width, 1)
 
     def _sample(self, x: int, y: int, width: int, height: int, samples: int) -> Tensor:
@@ -177,41 +204,43 @@ class Exposure:
             place = (
                 Vec2(Float(column), Float(row)) + 0.5 + self.pixel_filter.offset(sampler.point(index, self._seed + 4))
             )
-            values = _flatten(self._first_bounce(place / self._size, pixel, index, queue))
-            return i + 1, [a + _finite(b) * weight for a, b in zip(sums, values, strict=False)]
+            film, parts = self._first_bounce(place / self._size, pixel, index, queue)
+            return i + 1, [a + _finite(b) * weight for a, b in zip(sums, parts + _flatten(film), strict=False)]
 
-        state = dr.zeros(UInt32, count), [Float(0) for _ in range(_SPANS[-1][0])]
+        state = dr.zeros(UInt32, count), [Float(0) for _ in range(9 + _SPANS[-1][0])]
         _, sums = dr.while_loop(state, lambda i, _: (i < total) & interrupt.may_go_on(lane), add, mode="symbolic")
-        film = dr.empty(Float, CHANNELS * count)
-        dr.scatter(film, mi.ArrayXf([*sums, Float(total), Float(0), Float(0)]), pixel)
-        dr.eval(film, queue.length)
+        film, parts = (
+            dr.empty(Float, CHANNELS * count),
+            dr.empty(Float, _SPLIT_CHANNELS * (count if self.splits else 1)),
+        )
+        dr.scatter(film, mi.ArrayXf([*sums[9:], Float(total), Float(0), Float(0)]), pixel)
+        dr.scatter(parts, mi.ArrayXf([*sums[:9], Float(0), Float(0), Float(0)]), pixel, self._splits)
+        dr.eval(film, parts, queue.length)
         interrupt.check()
         if unfinished := queue.length[0]:
-            self._follow(queue, unfinished, film, weight)
-        return film.torch().reshape(height, width, CHANNELS)
+            self._follow(queue, unfinished, film, parts, weight)
+        channels = film.torch().reshape(height, width, CHANNELS)
+        return torch.cat([channels, parts.torch().reshape(height, width, -1)], dim=2) if self.splits else channels
 
-    def _first_surface(self, path: Path) -> tuple[Path, Point, Surface[Vec3], Vec3]:
-        """Passes through cut-outs, so that the G-buffer holds what is really seen. Also returns the emission."""
+    def _first_surface(self, path: Path) -> tuple[Path, Point, Surface[Vec3], Vec3, Vec3]:
+        """Passes through cut-outs, so that the G-buffer holds what is really seen. Then the light of lamps, and sky."""
         stage = self._stage
 
-        def advance(path: Path, point: Point, surface: Surface[Vec3], glow: Vec3, _: Bool) -> tuple[Any, ...]:
+        def advance(path: Path, point: Point, surface: Surface[Vec3], lamps: Vec3, *_: Any) -> tuple[Any, ...]:
             flight = paths.fly(stage, path, coherent=True)
             point = stage.geometry.locate(flight.hit, path.direction)
             surface = stage.surface(point, path.arrival, path.alive)
             cut_out = path.alive & (dr.min(surface.transparent) > 0.999) & (dr.max(surface.emission) <= 0)
-            path = dr.select(cut_out, paths.pass_through(stage, path, point), path)
-            glow = glow + flight.lamps + dr.select(self._transparent, 0, flight.sky)
-            return path, point, surface, glow, cut_out & path.alive
+            path = dr.select(cut_out, paths.pass_through(stage, path, point, surface), path)
+            sky = dr.select(self._transparent, 0, flight.sky)
+            return path, point, surface, lamps + flight.lamps, sky, cut_out & path.alive
 
         blank = Surface(*(Vec3(0) for _ in fields(Surface)))
-        state = path, dr.zeros(Point), blank, Vec3(0), Bool(True)
-        return dr.while_loop(state, lambda *state: state[-1], advance, mode="symbolic")[:4]
+        state = path, dr.zeros(Point), blank, Vec3(0), Vec3(0), Bool(True)
+        return dr.while_loop(state, lambda *state: state[-1], advance, mode="symbolic")[:-1]
 
-    def _gather(self, path: Path) -> tuple[Hit, Vec3, Vec3, Float]:
-        """Flies the path, and ends it on the tokens if it can.
-
-        Returns the hit, the light from lamps and from all else, and the flight's length in cells.
-        """
+    def _gather(self, path: Path) -> _Gathered:
+        """Flies the path, and ends it on the tokens if it can."""
         stage = self._stage
         flight = paths.fly(stage, path)
         point = stage.geometry.locate(flight.hit, path.direction)
@@ -220,14 +249,11 @@ class Exposure:
         radiance, landed = self._grid.read(key, is_long & paths.may_land(stage, path, point, cell))
         path.alive = paths.is_worth_shading(stage, path, point) & ~landed
         sky = dr.select(self._transparent & (path.kind == int(Ray.CAMERA)), 0, flight.sky)
-        return (
-            flight.hit,
-            flight.lamps,
-            sky + dr.select(landed, radiance * path.throughput, 0),
-            flight.hit.distance / cell,
-        )
+        tokens = dr.select(landed, radiance * path.throughput, 0)
+        return _Gathered(flight.hit, flight.lamps, sky, tokens, flight.hit.distance / cell)
 
-    def _first_bounce(self, uv: Vec2, pixel: UInt32, index: UInt32, queue: _Queue) -> Film:
+    def _first_bounce(self, uv: Vec2, pixel: UInt32, index: UInt32, queue: _Queue) -> tuple[Film, list[Float]]:
+        """Also returns the split channels."""
         stage, grid = self._stage, self._grid
         camera = self._lens.path(uv, lambda: sampler.point(index, self._seed + 5))
 
@@ -235,41 +261,51 @@ class Exposure:
             return 1 - grey(stage.transmittance(camera.origin, camera.direction, camera.reach, Ray.CAMERA, Bool(True)))
 
         alpha = when(self._transparent, opacity, Float(1))
-        path, point, surface, glow = self._first_surface(dr.copy(camera))
+        path, point, surface, lamps, sky = self._first_surface(dr.copy(camera))
 
-        def shade() -> Film:
+        def shade() -> tuple[Film, Vec3, Vec3]:
             bounce, after = paths.scatter(stage, path, point, surface, index, self._seed, self._beacons)
-            hit, lamps, ambient, length = self._gather(after)
-            share = bounce.diffuse_share
-            queue.push(_Unfinished(after, hit, share, pixel, index, _is_mirrored(bounce, after)), after.alive)
+            found, share = self._gather(after), bounce.diffuse_share
+            queue.push(_Unfinished(after, found.hit, share, pixel, index, _is_mirrored(bounce, after)), after.alive)
             token_light, known = grid.read(grid.locate(point)[0], Bool(True))
-            return Film(
-                direct=bounce.lamps + lamps * share,
-                ambient=bounce.sky + ambient * share,
-                specular=bounce.specular + (lamps + ambient) * (1 - share),
+            ambient, specular = (
+                bounce.sky + found.sky * share,
+                bounce.specular + (found.lamps + found.sky) * (1 - share),
+            )
+            film = Film(
+                direct=bounce.lamps + found.lamps * share,
+                ambient=ambient + found.tokens * share,
+                specular=specular + found.tokens * (1 - share),
                 beyond=Vec3(0),
-                emission=glow + bounce.emission,
+                emission=lamps + bounce.emission,
                 diffuse_albedo=bounce.diffuse_albedo,
                 specular_albedo=bounce.specular_albedo,
                 normal=bounce.normal,
                 position=grid.relative(point.position),
                 coverage=Float(1),
                 roughness=bounce.roughness,
-                nearness=dr.rcp(1 + length / 2),
+                nearness=dr.rcp(1 + found.cells / 2),
                 token_light=luminance(token_light),
                 token_share=dr.select(known, Float(1), 0),
                 alpha=alpha - grey(surface.holdout),
                 samples=Float(1),
             )
+            return film, ambient, specular
 
         empty = Film.of([Float(0) for _ in range(CHANNELS)])
-        empty.emission, empty.alpha = glow, alpha
-        return when(path.alive, shade, empty)
+        empty.emission, empty.alpha = lamps + sky, alpha
+        film, ambient, specular = when(path.alive, shade, (empty, Vec3(0), Vec3(0)))
+        return film, [*ambient, *specular, *sky]
 
-    def _follow(self, queue: _Queue, count: int, film: Float, weight: Float) -> None:
+    def _follow(self, queue: _Queue, count: int, film: Float, parts: Float, weight: Float) -> None:
         """Carries the unfinished samples to their ends. A lane takes the next one as soon as it is free."""
         stage, lanes = self._stage, -(-count // _FOLLOWED_PER_LANE) + 1
         end, stride = uniform(count, UInt32), uniform(lanes, UInt32)
+
+        def add(target: Float, start: UInt32, colors: list[Vec3]) -> Bool:
+            for channel, value in enumerate(value for color in colors for value in color):
+                dr.scatter_add(target, _finite(value) * weight, start + channel, value != 0, dr.ReduceMode.Direct)
+            return Bool(True)
 
         def step(slot: UInt32, sample: _Unfinished) -> tuple[UInt32, _Unfinished]:
             free = ~sample.path.alive
@@ -279,22 +315,28 @@ class Exposure:
             surface = stage.surface(point, path.arrival, Bool(True))
             seed = self._seed + 8 * UInt32(path.depth + path.count(paths.TRANSPARENT_SHIFT))
             bounce, after = paths.scatter(stage, path, point, surface, sample.index, seed, self._beacons)
-            hit, lamps, ambient, _ = self._gather(after)
+            found = self._gather(after)
 
             direct = dr.select(path.depth == 1, bounce.emission, 0)
-            light = bounce.emission + bounce.lamps + bounce.sky + bounce.specular + lamps + ambient
+            reflected, emitted = bounce.lamps + bounce.sky + bounce.specular, found.lamps + found.sky
+            light = bounce.emission + reflected + emitted + found.tokens
             share = sample.diffuse_share
             shows = sample.shows & _is_mirrored(bounce, after)
             beyond = dr.select(
                 sample.shows & ~shows, path.throughput * (bounce.diffuse_albedo + bounce.specular_albedo), 0
             )
-            values = [*(direct * share), *((light - direct) * share), *(light * (1 - share)), *beyond]
-            for channel, value in enumerate(values):
-                dr.scatter_add(
-                    film, _finite(value) * weight, sample.pixel * CHANNELS + channel, value != 0, dr.ReduceMode.Direct
-                )
+            add(film, sample.pixel * CHANNELS, [direct * share, (light - direct) * share, light * (1 - share), beyond])
+            once = (
+                direct
+                + dr.select(path.depth == 0, bounce.emission + reflected, 0)
+                + dr.select(after.depth < 2, emitted, 0)
+            )
+            colors = [(once - direct) * share, once * (1 - share)]
+            when(
+                self._splits & (path.depth < 2), lambda: add(parts, sample.pixel * _SPLIT_CHANNELS, colors), Bool(False)
+            )
             return dr.select(free, slot + stride, slot), _Unfinished(
-                after, hit, share, sample.pixel, sample.index, shows
+                after, found.hit, share, sample.pixel, sample.index, shows
             )
 
         def unfinished(slot: UInt32, sample: _Unfinished) -> Bool:
@@ -302,5 +344,5 @@ class Exposure:
 
         state = dr.arange(UInt32, lanes), dr.zeros(_Unfinished, lanes)
         dr.while_loop(state, unfinished, step, mode="symbolic")
-        dr.eval(film)
+        dr.eval(film, parts)
         interrupt.check()

@@ -10,18 +10,21 @@ from __future__ import annotations
 import numpy as np
 import torch
 
-from ..scene.data import Array
+from ..scene.data import Array, Ray
 from . import sampler
-from .arrays import DEVICE, Bool, Float, Int32, UInt32, Vec3, dr, mi, uniform
+from .arrays import DEVICE, Bool, Float, Int32, UInt32, Vec3, around, dr, mi, uniform
 from .geometry import Point
 from .lens import Lens
-from .stage import Stage
+from .paths import leave
+from .rays import FAR
+from .stage import MATTE, Stage
 
 CELLS_PER_RADIUS = 12.0
 PART_SHIFT = 2  # a part is 2 ** PART_SHIFT cells wide
 LAYERS = 4  # in a cell, along the normal
 SMALL_OBJECT_CELLS = 4.0
 SLOTS = 2**20
+_PROBES = 2048
 
 
 def _focus(stage: Stage, lens: Lens) -> tuple[Array, float]:
@@ -48,6 +51,18 @@ class Grid:
         """Whether the cells are about the size that this camera would choose."""
         centre, radius = _focus(self._stage, lens)
         return bool(0.5 < radius / self.radius_m < 2 and np.linalg.norm(centre - self.centre) < 2 * self.radius_m)
+
+    def gaps(self, lens: Lens) -> float:
+        """The share of a camera's rays that, after a diffuse bounce, reach a patch that has not been measured."""
+        stage, lane = self._stage, dr.arange(UInt32, _PROBES)
+        path = lens.path(sampler.point(lane, UInt32(0)))
+        first = stage.trace(path.origin, path.direction, path.reach, path.kind, path.alive, coherent=False)
+        point, u = stage.geometry.locate(first, path.direction), sampler.point(lane, UInt32(1))
+        direction = around(point.normal, 1 - dr.sqrt(u.x), u.y)
+        hit = stage.trace(leave(point, direction), direction, Float(FAR), UInt32(int(Ray.DIFFUSE)), first.found, False)
+        point = stage.geometry.locate(hit, direction)
+        lands = first.found & hit.found & stage.has(point, MATTE)
+        return float(Float(lands & ~self.read(self.locate(point)[0], lands)[1]).torch().mean())
 
     def relative(self, position: Vec3) -> Vec3:
         """From the centre, in radii."""

@@ -116,10 +116,9 @@ class PixelFilter:
 
     def finish(self, image: torch.Tensor) -> torch.Tensor:
         """Applies what sampling has left of the filter to an [H, W, C] image."""
-        for _ in range(2 * bool(self._spill)):
-            flux = image.diff(dim=0) * self._spill
-            image = image.clone()
-            image[:-1] += flux
-            image[1:] -= flux
-            image = image.transpose(0, 1)
+        image = image.clone(memory_format=torch.contiguous_format)
+        for turned in (image, image.transpose(0, 1)) * bool(self._spill):
+            steps = turned.diff(dim=0)
+            turned[:-1].add_(steps, alpha=self._spill)
+            turned[1:].sub_(steps, alpha=self._spill)
         return image

@@ -25,7 +25,7 @@ from .textures import Textures
 SINGULAR = 32  # beside the flags of Ray: the last bounce was mirror-like
 _LEAST_STEP = 50  # times a point's rounding margin, or a bump's slope would be noise
 _BLURRED, _BLURRED_DETAIL = 0.25, 2  # a cone of a wider angle sees no bumps, and no more noise detail than this
-_RARE = ["translucent", "coat", "holdout", "coat_shape", "coat_normal"]  # not read in a scene that has none of them
+_RARE = ["translucent", "coat", "holdout", "absorption", "coat_shape", "coat_normal"]  # read only if in use
 _COMMON = [name for name in FIELDS if name not in _RARE]
 
 _SHARED_NAMES = ("minimum", "maximum", "floor", "dot", "cross", "power", "sin", "cos", "log")

@@ -18,7 +18,7 @@ from .geometry import Point
 from .lights import heuristic
 from .materials import Arrival
 from .rays import FAR, Hit
-from .stage import GLOWS, MATTE, SAMPLED, Stage
+from .stage import GLOWS, MATTE, SAMPLED, Stage, absorbed, crossing
 
 # Where `Path.counts` keeps each kind of bounce.
 DIFFUSE_SHIFT, GLOSSY_SHIFT, TRANSMISSION_SHIFT, TRANSPARENT_SHIFT = 0, 8, 16, 24
@@ -31,6 +31,7 @@ class Path:
     direction: Vec3
     reach: Float
     behind: Float  # from the last bounce to `origin`, past transparent surfaces
+    absorption: Vec3  # per metre, of all the media that it has entered
     throughput: Vec3
     unsteered: Float  # the throughput that Cycles would have, which knows no beacons, over this one
     pdf: Float  # of the last bounce
@@ -79,7 +80,20 @@ def from_camera(origin: Vec3, direction: Vec3, reach: Float) -> Path:
     zero, sharp = Float(0), Float(SINGULAR_PDF)
     kind = UInt32(int(Ray.CAMERA))
     return Path(
-        origin, direction, reach, zero, Vec3(1), Float(1), sharp, sharp, zero, zero, kind, UInt32(0), Bool(True)
+        origin,
+        direction,
+        reach,
+        zero,
+        Vec3(0),
+        Vec3(1),
+        Float(1),
+        sharp,
+        sharp,
+        zero,
+        zero,
+        kind,
+        UInt32(0),
+        Bool(True),
     )
 
 
@@ -118,7 +132,11 @@ def fly(stage: Stage, path: Path, coherent: bool = False) -> Flight:
     flight = Flight(
         hit, _found(stage, path, lamps, path.alive), _found(stage, path, when(escapes, sky, Vec3(0)), escapes)
     )
-    path.footprint = path.footprint + path.spread * dr.select(hit.found, hit.distance, 0)
+    flown = dr.select(hit.found, hit.distance, 0)
+    path.footprint, path.throughput = (
+        path.footprint + path.spread * flown,
+        absorbed(path.throughput, path.absorption, flown),
+    )
     path.alive = path.alive & hit.found
     return flight
 
@@ -137,11 +155,12 @@ def leave(point: Point, direction: Vec3) -> Vec3:
     return point.position + point.normal * dr.mulsign(point.margin, dr.dot(direction, point.normal))
 
 
-def pass_through(stage: Stage, path: Path, point: Point) -> Path:
+def pass_through(stage: Stage, path: Path, point: Point, surface: Surface[Vec3]) -> Path:
     """The path on the far side of a transparent surface."""
     after = dr.copy(path)
     after.origin = leave(point, path.direction)
     after.behind, after.reach = path.behind + point.hit.distance, path.reach - point.hit.distance
+    after.absorption = dr.maximum(path.absorption + crossing(point, surface), 0)
     after.counts = path.counts + (1 << TRANSPARENT_SHIFT)
     after.alive = path.alive & (path.count(TRANSPARENT_SHIFT) < stage.limits.transparent)
     return after
@@ -174,7 +193,8 @@ def scatter(
         # Aimed at the sampled point, and stopping short of the triangle that holds it.
         offset = point.position - origin + light.direction * dr.minimum(light.distance, 1e6)
         reach = dr.select(light.distance < 1e6, dr.norm(offset) * 0.9995 - 4 * point.margin, FAR)
-        passing = stage.transmittance(origin, dr.normalize(offset), reach, Ray.SHADOW, matters & light.casts_shadow)
+        is_tested = matters & light.casts_shadow
+        passing = stage.transmittance(origin, dr.normalize(offset), reach, Ray.SHADOW, is_tested, path.absorption)
         weight = path.throughput * dr.select(light.casts_shadow, passing, 1)
         # Cycles sends one shadow ray for all lights, so each of its samples is that much brighter.
         weight *= _clamping(stage, path, weight * (light.diffuse + light.specular) * lights.rarity, indirect)
@@ -191,11 +211,13 @@ def scatter(
     weight = weights.diffuse + weights.specular
     shift = dr.select((kind & int(Ray.GLOSSY)) != 0, UInt32(GLOSSY_SHIFT), DIFFUSE_SHIFT)
     shift = dr.select((kind & int(Ray.TRANSMISSION)) != 0, TRANSMISSION_SHIFT, shift)
+    passed = pass_through(stage, path, point, surface)
     bounced = Path(
         origin=leave(point, direction),
         direction=direction,
         reach=Float(FAR),
         behind=Float(0),
+        absorption=dr.select((kind & int(Ray.TRANSMISSION)) != 0, passed.absorption, path.absorption),
         throughput=path.throughput,
         unsteered=path.unsteered * steering,
         pdf=weights.pdf,
@@ -206,7 +228,7 @@ def scatter(
         counts=path.counts + (UInt32(1) << shift),
         alive=lit,
     )
-    after = dr.select(kind == 0, pass_through(stage, path, point), bounced)
+    after = dr.select(kind == 0, passed, bounced)
     survival = dr.select(path.depth > 1, dr.minimum(dr.sqrt(dr.max(path.throughput * weight)), 1), 1)
     after.throughput = path.throughput * weight / survival
     brightest = dr.max(after.throughput)

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise, product
 
 import numpy as np
 import torch
 
 from ..errors import is_out_of_memory
-from ..scene.data import LIGHT_PASSES, Progress, Quality, Scene, Tile, View
+from ..scene.data import Progress, Quality, Scene, Tile, View
 from .arrays import free_memory
-from .decoder import MARGIN
-from .film import BATCH, Exposure, Film
+from .decoder import MARGIN, summed
+from .film import BATCH, Exposure, Film, split_off
+from .lens import PixelFilter
 from .model import Model
 from .splat_layer import SplatLayer
 from .splat_proxy import SplatProxies
@@ -33,7 +35,7 @@ class Budget:
 
 BUDGETS: dict[Quality, Budget] = {
     "DRAFT": Budget(1, 2**15),
-    "STANDARD": Budget(8, 2**16),
+    "STANDARD": Budget(8, 2**17),
     "HIGH": Budget(32, 2**19),
 }
 
@@ -59,6 +61,24 @@ def windows(size: tuple[int, int], side: int = TILE) -> list[Window]:
     ]
 
 
+def _light_passes(
+    film: Film, whole: torch.Tensor, part: torch.Tensor, pixel_filter: PixelFilter, view: View
+) -> dict[str, torch.Tensor]:
+    """From the decoded parts of the two films that `split_off` gives."""
+    whole = whole.clamp(min=0)
+    part = part.clamp(min=0).minimum(whole)
+    part, rest = (pixel_filter.finish(each * view.exposure) for each in (part, whole - part))
+    passes = {"emission": rest[..., 8:11], "environment": part[..., 8:11]}
+    for name, start, albedo in (("diffuse", 0, film.diffuse_albedo), ("glossy", 4, film.specular_albedo)):
+        color = pixel_filter.finish(albedo)
+        scale = torch.where(color > 1e-6, 1 / color, 0)
+        passes |= {
+            f"{name}_{kind}": light[..., start : start + 3] * scale
+            for kind, light in (("direct", part), ("indirect", rest))
+        }
+    return {name: image for name, image in passes.items() if name in view.passes}
+
+
 class Renderer:
     def __init__(self, model: Model) -> None:
         self.model, self.stage, self._splats = model, Stage(), SplatLayer()
@@ -79,7 +99,7 @@ class Renderer:
         yield Progress(0.05, "Solving light transport")
         transport = self.transport
         if transport and transport.budget == budget.records and transport.serves(view.camera):
-            transport.cover(view.camera, budget.records)
+            transport.cover(view.camera, budget.records, math.prod(view.size) * budget.samples)
         else:
             transport = self.transport = Transport(self.stage, self.model, view.camera, budget.records, view.seed)
         yield Progress(0.15, "Sampling")
@@ -100,41 +120,25 @@ class Renderer:
                     yield Progress(0.15 + 0.85 * (index + 0.9 * result) / len(parts), "Sampling")
                 else:
                     passes = self.develop(result, exposure, view, part)
-                    if not set(view.passes).isdisjoint(LIGHT_PASSES):
-                        passes |= self._light_passes(result, transport, view, part, samples)
                     rows, columns = part.in_picture
                     arrays = {name: image[part.in_film].contiguous().cpu().numpy() for name, image in passes.items()}
                     yield Tile(columns.start, rows.start, arrays)
 
-    def _light_passes(
-        self, channels: torch.Tensor, transport: Transport, view: View, part: Window, samples: int
-    ) -> dict[str, torch.Tensor]:
-        """Direct light and emission come from a second film, with no bounces and no world behind."""
-        exposure = Exposure(self.stage.unbounced(), transport.grid, transport.beacons, replace(view, transparent=True))
-
-        def finished(image: torch.Tensor) -> torch.Tensor:
-            return exposure.pixel_filter.finish(image.clamp(min=0))
-
-        films = channels, exposure.film(*part.padded, samples)
-        whole, direct = (finished(self.model.decoder.parts(film[None])[0]) * view.exposure for film in films)
-        direct, film = torch.minimum(whole, direct), Film.split(channels)
-        passes = {"emission": direct[..., 8:11], "environment": (whole - direct)[..., 8:11]}
-        for name, start, albedo in (("diffuse", 0, film.diffuse_albedo), ("glossy", 4, film.specular_albedo)):
-            passes[f"{name}_color"] = color = finished(albedo)
-            for kind, light in (("direct", direct), ("indirect", whole - direct)):
-                passes[f"{name}_{kind}"] = torch.where(color > 1e-6, light[..., start : start + 3] / color, 0)
-        return {name: image for name, image in passes.items() if name in view.passes}
-
     def develop(self, channels: torch.Tensor, exposure: Exposure, view: View, part: Window) -> dict[str, torch.Tensor]:
         """From a tile's film to its colour, and the view's other passes."""
-        film, color = Film.split(channels), self.model.decoder(channels[None])[0]
+        film, extras = Film.split(channels), {}
+        if exposure.splits:
+            whole, once = self.model.decoder.parts(*split_off(channels[None]))
+            color, extras = summed(whole)[0], _light_passes(film, whole[0], once[0], exposure.pixel_filter, view)
+        else:
+            color = self.model.decoder(channels[None])[0]
         # The decoder has seen no more than High's samples, and would keep its blur however many there were.
         if (surplus := float(film.samples[0, 0]) - BUDGETS["HIGH"].samples) > 0:
             color = color.lerp(film.radiance.clamp(min=0), surplus / (surplus + _HALF_RAW_SAMPLES))
         passes = {"color": torch.cat([color * view.exposure, film.alpha.clamp(0, 1)], dim=2)}
-        extras = {"normal": film.normal, "albedo": film.diffuse_albedo}
-        passes |= {name: image for name, image in extras.items() if name in view.passes}
-        passes = {name: exposure.pixel_filter.finish(image) for name, image in passes.items()}
+        guides = {"normal": film.normal, "albedo": film.diffuse_albedo, "glossy_color": film.specular_albedo}
+        passes |= {name: image for name, image in guides.items() if name in view.passes}
+        passes = {name: exposure.pixel_filter.finish(image) for name, image in passes.items()} | extras
         if self._splats.placed or "depth" in view.passes:
             x, y, _, _ = part.padded
             depth_m = exposure.depth_m(x, y, color.shape[1], color.shape[0])

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from copy import copy
 from dataclasses import asdict
 from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 
@@ -68,12 +68,6 @@ class Stage:
         self._key = key
         return True
 
-    def unbounced(self) -> Stage:
-        """The same stage with direct light only."""
-        stage = copy(self)
-        stage.limits = SimpleNamespace(**vars(self.limits) | {"bounces": uniform(0.0)})
-        return stage
-
     def material(self, point: Point) -> UInt32:
         return dr.gather(UInt32, self._bound, point.binding) >> 4
 
@@ -105,25 +99,49 @@ class Stage:
         loose = self._nearest_loose(origin, direction, dr.minimum(reach, merged.distance), kind, active)
         return dr.select(loose.found, loose, merged)
 
-    def transmittance(self, origin: Vec3, direction: Vec3, reach: Float, kind: Ray, active: Bool) -> Vec3:
-        """How much light passes along a segment, through transparent surfaces."""
+    def transmittance(
+        self, origin: Vec3, direction: Vec3, reach: Float, kind: Ray, active: Bool, absorption: Vec3 = 0.0
+    ) -> Vec3:
+        """How much light passes along a segment, through transparent surfaces, from a medium of this `absorption`."""
         ray = UInt32(int(kind))
 
-        def advance(start: Float, passing: Vec3, layers: Float, _: Bool) -> tuple[Float, Vec3, Float, Bool]:
+        def advance(start: Float, passing: Vec3, medium: Vec3, layers: Float, _: Bool) -> tuple[Any, ...]:
             hit = self._nearest_loose(origin + direction * start, direction, reach - start, ray, Bool(True))
 
-            def through() -> Vec3:
+            def through() -> tuple[Vec3, Vec3]:
                 point = self.geometry.locate(hit, direction)
-                clear = self.has(point, TRANSPARENT) & (layers < self.limits.transparent)
-                arrival = Arrival(direction, ray, UInt32(0))
-                return when(clear, lambda: dr.maximum(self.surface(point, arrival, clear).transparent, 0), Vec3(0))
 
-            passing = passing * when(hit.found, through, Vec3(1))
-            return just_beyond(origin, start + hit.distance), passing, layers + 1, hit.found & (dr.max(passing) > 0)
+                clear = self.has(point, TRANSPARENT) & (layers < self.limits.transparent)
+
+                def shaded() -> tuple[Vec3, Vec3]:
+                    surface = self.surface(point, Arrival(direction, ray, UInt32(0)), clear)
+                    return dr.maximum(surface.transparent, 0), crossing(point, surface)
+
+                return when(clear, shaded, (Vec3(0), Vec3(0)))
+
+            share, change = when(hit.found, through, (Vec3(1), Vec3(0)))
+            passing = absorbed(passing * share, medium, dr.select(hit.found, hit.distance, 0))
+            goes_on = hit.found & (dr.max(passing) > 0)
+            return (
+                just_beyond(origin, start + hit.distance),
+                passing,
+                dr.maximum(medium + change, 0),
+                layers + 1,
+                goes_on,
+            )
 
         free = active & ~self._rays.blocked_by_merged(origin, direction, reach, active)
-        state = Float(0), dr.select(free, Vec3(1), 0), Float(0), free & self._rays.has_loose
+        state = Float(0), dr.select(free, Vec3(1), 0), Vec3(absorption), Float(0), free & self._rays.has_loose
         return dr.while_loop(state, lambda *state: state[-1], advance, mode="symbolic")[1]
+
+
+def crossing(point: Point, surface: Surface[Vec3]) -> Vec3:
+    """What passing a surface adds to the absorption. Media add up where they overlap, as a drink and its glass do."""
+    return dr.select(point.backfacing, -surface.absorption, surface.absorption)
+
+
+def absorbed(light: Vec3, absorption: Vec3, distance: Float) -> Vec3:
+    return light * when(dr.max(absorption) > 0, lambda: dr.exp(-absorption * distance), Vec3(1))
 
 
 def just_beyond(origin: Vec3, distance: Float) -> Float:

@@ -20,8 +20,8 @@ from .stage import Stage
 from .walks import CELL, DIRECTION, LAMPS, LENGTH, NORMAL, POSITION, SHADOW_RAY_SKY, SKY, WEIGHT, Records, walk
 
 _TOLERATED_UNEVENNESS, _MOST_EXTRA = 4.0, 3
-_PROBE_RECORDS = 4096
-_TOLERATED_GAP = 0.04  # how many more of a new view's walks may land on unmeasured patches
+_RAYS_PER_RECORD = 3  # so many rays can fly on through a gap in the time that a record takes to walk and solve
+_TOLERATED_GAPS = 0.04, 0.35  # the share of rays that may newly find no tokens, at least and at most
 
 
 def _unevenness(records: Records) -> float:
@@ -38,7 +38,7 @@ class Transport:
         self.grid = Grid(stage, lens)
         self.beacons = Beacons()
         if records:
-            self._solve(self._measure(lens, records))
+            self._solve(self._measure(lens, records), lens)
 
     def _measure(self, lens: Lens, records: int) -> Records:
         found = walk(self._stage, self.grid, lens, records, self._seed)
@@ -48,7 +48,7 @@ class Transport:
             found = more.joined(found, len(more) + len(found))
         return found
 
-    def _solve(self, records: Records) -> None:
+    def _solve(self, records: Records, lens: Lens) -> None:
         self._records, self.patches = records, gather_patches(records)
         patches, model = self.patches, self._model
         self.token_count = len(patches.part_sizes) * hoct.QUERIES
@@ -58,8 +58,7 @@ class Transport:
             radiance = self._radiance(self._stage.settings)
             self.beacons = self._fit_beacons(radiance)
         self.grid.store(patches.key, radiance)
-        # Good and Turing: a new record lands on a known patch about as often as the old ones shared theirs.
-        self._coverage = float(patches.count[patches.count > 1].sum()) / max(len(records), 1)
+        self._gaps = self.grid.gaps(lens)
 
     def _radiance(self, limits: Limits) -> torch.Tensor:
         # A ray that is shorter than a cell bounces again.
@@ -92,21 +91,21 @@ class Transport:
             self._served = camera
         return True
 
-    def cover(self, camera: Camera, records: int) -> None:
-        """Walks again if the budget has grown, or if this camera finds gaps. Interrupted, it changes nothing."""
+    def cover(self, camera: Camera, records: int, rays: int) -> None:
+        """Walks again if the budget has grown, or if so many rays from this camera would lose more time in gaps.
+
+        Interrupted, it changes nothing.
+        """
         if camera.key == self._covered.key and records <= self.budget:
             return
         lens = Lens(camera)
         self._seed += 1
-        if records > self.budget or self._has_gaps(lens):
+        tolerated = np.clip(_RAYS_PER_RECORD * records / rays, *_TOLERATED_GAPS)
+        if records > self.budget or self.grid.gaps(lens) > self._gaps + tolerated:
             fresh = self._measure(lens, records)
-            self._solve(fresh.joined(self._records, len(fresh) + records))
+            self._solve(fresh.joined(self._records, len(fresh) + records), lens)
             self.budget = records
         self._covered = camera
-
-    def _has_gaps(self, lens: Lens) -> bool:
-        probe = walk(self._stage, self.grid, lens, _PROBE_RECORDS, self._seed)
-        return bool(len(probe) and (self.patches.find(probe.key) >= 0).float().mean() < self._coverage - _TOLERATED_GAP)
 
     def _in_same_space(self, camera: Camera) -> bool:
         """A floor's patch can run on under a wall, so light measured in one room must not serve the next."""

@@ -85,7 +85,7 @@ class Viewport:
         films: list[Tensor] = []
         done = 0
         for seed, (samples, records) in zip(count(1), chain(_FIRST_PASSES, repeat(_LATER_PASSES))):
-            yield from patiently(partial(transport.cover, view.camera, records))
+            yield from patiently(partial(transport.cover, view.camera, records, math.prod(view.size) * samples))
             extra = done // _SAMPLES_PER_BOUNCE
             grid, seeded = transport.after(extra), replace(view, seed=seed)
             exposure, started = (

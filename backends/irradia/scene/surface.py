@@ -21,6 +21,7 @@ class Surface(Generic[T]):
     translucent: T
     coat: T  # a second specular layer; what lies under it is already dimmed
     holdout: T
+    absorption: T  # per metre, of the medium that the surface encloses
     dielectric: T  # the specular layer above the diffuse one
     metal: T  # reflectance head-on
     metal_edge: T  # reflectance at grazing angles
@@ -125,7 +126,9 @@ def held_out(surface: Shader) -> Shader:
     """A hole in the picture for the camera, and itself for every other ray."""
     seen = read(Input.IS_CAMERA)
     hole = seen * (1 - _mean(surface.transparent))
-    return replace(scaled(surface, 1 - seen), transparent=surface.transparent, holdout=hole)
+    return replace(
+        scaled(surface, 1 - seen), transparent=surface.transparent, absorption=surface.absorption, holdout=hole
+    )
 
 
 def _mean(color: Expr) -> Expr:
