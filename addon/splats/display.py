@@ -19,8 +19,13 @@ from .attributes import BASE, COLOR, RADIUS
 MARK = "irradia_display"  # a custom property of the node groups and materials made here
 _PLACE, _TINT = "irradia:place", "irradia:color"
 _FAINTEST = 0.03  # the alpha at which a quad ends
+_PACK = 64  # quads in one instance
 _SHAPES: dict[str, Any] = {
-    "splats": ([(-1, -1, 0), (1, -1, 0), (1, 1, 0), (-1, 1, 0)], [], [(0, 1, 2, 3)]),
+    "splats": (
+        [(-1, -1, 0), (1, -1, 0), (1, 1, 0), (-1, 1, 0)] * _PACK,
+        [],
+        [range(4 * i, 4 * i + 4) for i in range(_PACK)],
+    ),
     "points": ([(1, 1, 1), (1, -1, -1), (-1, 1, -1), (-1, -1, 1)], [], [(0, 1, 2), (0, 3, 1), (0, 2, 3), (1, 3, 2)]),
 }
 
@@ -105,22 +110,56 @@ def _reach(node: _Builder, color: Any) -> Any:
     return node.math("SQRT", node.math("MULTIPLY", node.math("LOGARITHM", strength, math.e), 2))
 
 
-def _quads(node: _Builder) -> tuple[Any, dict[str, Any]]:
-    """Each splat's colour, and the inputs of Instance on Points."""
-    quads, quad = node("GeometryNodeGeometryToInstance"), _shape(node, "splats")
-    for turn in ((0, 0, 0), (math.pi / 2, 0, 0), (0, math.pi / 2, 0)):  # the last one linked comes first
-        turned = node("GeometryNodeTransform", quad, named={"Rotation": turn})
-        node.link(node.store(turned, _PLACE, "FLOAT_VECTOR", node("GeometryNodeInputPosition")), quads)
+def _quads(node: _Builder, points: Any) -> Any:
+    """Packs of quads, each then moved to its splat. An instance for each splat would take three times as long."""
     base, scale = node.attribute(BASE, "FLOAT_COLOR"), node.attribute("scale", "FLOAT_VECTOR")
     x, y, z = node("ShaderNodeSeparateXYZ", scale)
     is_not_x = node.math("GREATER_THAN", x, node.math("MINIMUM", y, z))
     thinnest = node.math("MULTIPLY", is_not_x, node.math("ADD", node.math("GREATER_THAN", y, z), 1))
     encoded = node.vector("MULTIPLY_ADD", base, (C0 / 1.055,) * 3, (0.555 / 1.055,) * 3)
     linear = node("ShaderNodeSeparateXYZ", node.vector("POWER", node.vector("MAXIMUM", encoded, (0, 0, 0)), (2.4,) * 3))
-    size = _reach(node, base)
-    inputs = {"Selection": size, "Instance": quads, "Pick Instance": True, "Instance Index": thinnest}
-    inputs |= {"Rotation": node.attribute("rotation", "QUATERNION"), "Scale": node.vector("SCALE", scale, size)}
-    return node("FunctionNodeCombineColor", *linear, node("FunctionNodeSeparateColor", base)["Alpha"]), inputs
+    tint = node("FunctionNodeCombineColor", *linear, node("FunctionNodeSeparateColor", base)["Alpha"])
+    reach, count = _reach(node, base), node("GeometryNodeAttributeDomainSize", points, component="POINTCLOUD")
+    packs = node("GeometryNodePoints", node("FunctionNodeIntegerMath", count, _PACK, operation="DIVIDE_CEIL"))
+    packs = node("GeometryNodeInstanceOnPoints", packs, named={"Instance": _shape(node, "splats")})
+    mesh = node("GeometryNodeRealizeInstances", packs)
+    corner = node("GeometryNodeInputPosition")
+
+    def of_splat(kind: str, value: Any, clamp: bool = False) -> Any:
+        """The last pack's spare quads get zeros, and so have no size."""
+        index = node("FunctionNodeIntegerMath", node("GeometryNodeInputIndex"), 4, operation="DIVIDE")
+        return node("GeometryNodeSampleIndex", points, value, index, data_type=kind, clamp=clamp)
+
+    def side(along: Any, *axes: tuple[int, int, int]) -> Any:
+        """A step along one of the two longest axes. `axes` holds that axis for each thinnest one."""
+        switch = node("GeometryNodeIndexSwitch", thinnest, data_type="VECTOR")
+        switch[0].node.index_switch_items.new()
+        for socket, axis in zip(switch[0].node.inputs[1:], axes, strict=False):
+            socket.default_value = axis
+        local = node.vector("SCALE", node.vector("MULTIPLY", switch, scale), reach)
+        turned = node("FunctionNodeRotateVector", local, node.attribute("rotation", "QUATERNION"))
+        return node.vector("SCALE", of_splat("FLOAT_VECTOR", turned), along)
+
+    across, up, _ = node("ShaderNodeSeparateXYZ", corner)
+    offset = node.vector(
+        "ADD", side(across, (0, 1, 0), (1, 0, 0), (1, 0, 0)), side(up, (0, 0, 1), (0, 0, 1), (0, 1, 0))
+    )
+    mesh = node.store(mesh, _PLACE, "FLOAT_VECTOR", node.vector("SCALE", corner, of_splat("FLOAT", reach)))
+    mesh = node.store(mesh, _TINT, "FLOAT_COLOR", of_splat("FLOAT_COLOR", tint))
+    return node(
+        "GeometryNodeSetPosition",
+        mesh,
+        named={"Position": node.vector("ADD", of_splat("FLOAT_VECTOR", corner, clamp=True), offset)},
+    )
+
+
+def _tetrahedra(node: _Builder, points: Any) -> Any:
+    inputs = {"Instance": _shape(node, "points"), "Scale": node.attribute(RADIUS, "FLOAT")}
+    mesh = node("GeometryNodeRealizeInstances", node("GeometryNodeInstanceOnPoints", points, named=inputs))
+    mesh = node.store(mesh, _TINT, "FLOAT_COLOR", node.attribute(COLOR, "FLOAT_COLOR"))
+    for name in (COLOR, RADIUS):
+        mesh = node("GeometryNodeRemoveAttribute", mesh, named={"Name": name})
+    return mesh
 
 
 def node_group(is_points: bool) -> bpy.types.NodeTree:
@@ -131,24 +170,8 @@ def node_group(is_points: bool) -> bpy.types.NodeTree:
     for direction in ("INPUT", "OUTPUT"):
         tree.interface.new_socket("Geometry", in_out=direction, socket_type="NodeSocketGeometry")
     tree[MARK], tree.is_modifier, node = kind, True, _Builder(tree)
-    points, own_tint = node("NodeGroupInput"), f"{_TINT} of point"
-    if is_points:
-        radius = node.attribute(RADIUS, "FLOAT")
-        tint, inputs = node.attribute(COLOR, "FLOAT_COLOR"), {"Instance": _shape(node, kind), "Scale": radius}
-    else:
-        tint, inputs = _quads(node)
-    placed = node("GeometryNodeInstanceOnPoints", node.store(points, own_tint, "FLOAT_COLOR", tint), named=inputs)
-    for pattern in ("radiance*", "scale", "rotation", COLOR, RADIUS):  # or every corner would carry a copy
-        placed = node("GeometryNodeRemoveAttribute", placed, named={"Name": pattern})
-        if bpy.app.version < (5, 0):
-            placed[0].node.pattern_mode = "WILDCARD"
-        else:
-            placed[0].node.inputs["Pattern Mode"].default_value = "Wildcard"
-    mesh, color = node("GeometryNodeRealizeInstances", placed), node.attribute(own_tint, "FLOAT_COLOR")
-    if not is_points:
-        place = node.vector("SCALE", node.attribute(_PLACE, "FLOAT_VECTOR"), _reach(node, color))
-        mesh = node.store(mesh, _PLACE, "FLOAT_VECTOR", place)
-    mesh = node("GeometryNodeRemoveAttribute", node.store(mesh, _TINT, "FLOAT_COLOR", color), named={"Name": own_tint})
+    points = node("NodeGroupInput")
+    mesh = (_tetrahedra if is_points else _quads)(node, points)
     joined = node(
         "GeometryNodeJoinGeometry", node("GeometryNodeSetMaterial", mesh, named={"Material": _material(kind)})
     )

@@ -16,6 +16,7 @@ from irradia.reconstruct import Job
 from irradia.reconstruct.mannequin import Mannequin, rig
 from irradia.reconstruct.person import clips, survey
 from irradia.reconstruct.person.keypoints import Finder
+from irradia.reconstruct.person.rig import pixels_of
 from irradia.reconstruct.person.sequence import Sequencer
 from irradia.reconstruct.pinhole import Pinhole
 from irradia.reconstruct.proof import rotation_errors
@@ -90,6 +91,19 @@ def test_a_calibrated_take_resumes_holds_still_and_keeps_to_its_folder(tmp_path)
     )
     with pytest.raises(IrradiaError, match="do not fit the person"):
         Sequencer(job).run()
+
+
+def test_a_calibration_that_is_a_little_off_is_corrected_in_its_own_world(tmp_path):
+    take, knock = samples.write_calibrated(tmp_path / "take", [0, 0.4, 0.8, 1.2]), np.eye(4)
+    knock[2, 3] = 0.035
+    given = [samples.RIG[0].moved(knock), samples.RIG[1], samples.RIG[2], samples.RIG[3].moved(np.linalg.inv(knock))]
+    (take / "Calib.toml").write_text(samples.toml(given, [f"cam{i}" for i in range(4)]), encoding="utf-8")
+    offsets = {f"cam{i}": 0 for i in range(4)}
+    job = Job([take], tmp_path / "out", "draft", mode="person", frames=(1, 1), offsets=offsets, work=tmp_path / "work")
+    found = map(Pinhole.of_json, Sequencer(job).run().cameras)
+    chest = np.array([0, 0, 1.2])
+    misses = [pixels_of(own, chest) - pixels_of(true, chest) for own, true in zip(found, samples.RIG, strict=True)]
+    assert abs(np.array(misses)).max() < 0.35 * abs(pixels_of(given[0], chest) - pixels_of(samples.RIG[0], chest)).max()
 
 
 def surveyed(models, folder, pictures):

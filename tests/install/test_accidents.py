@@ -6,8 +6,11 @@ import signal
 import subprocess
 import sys
 import time
+from collections import Counter
 from contextlib import suppress
+from itertools import islice
 
+import person_samples
 import photo_samples
 import psutil
 import pytest
@@ -16,6 +19,7 @@ from splat_samples import random_splats
 from irradia import formats
 from irradia.errors import Cancelled, IrradiaError
 from irradia.reconstruct import Job, reconstruct
+from irradia.reconstruct.rooms import Room
 
 resource = pytest.importorskip("resource")
 
@@ -91,46 +95,63 @@ def test_a_render_that_is_cut_short(demo, out, command, accident):
     assert not [each for each in psutil.wait_procs(family, 10)[1] if each.status() != psutil.STATUS_ZOMBIE]
 
 
-@pytest.fixture
-def job(tmp_path, out):
+def photos(folder):
     pinholes = photo_samples.arc(4)
-    photo_samples.write(tmp_path / "images", pinholes)
+    photo_samples.write(folder / "images", pinholes)
     given = photo_samples.write_transforms(
-        tmp_path / "transforms.json", pinholes, [f"images/{i:02}.png" for i in range(4)]
+        folder / "transforms.json", pinholes, [f"images/{i:02}.png" for i in range(4)]
     )
-    return Job(
-        [given],
-        out / "a.ply",
-        max_size=96,
-        steps=60,
-        colmap=out / "model",
-        report=out / "report.json",
-        work=tmp_path / "work",
-    )
+    return given, {"max_size": 96, "steps": 60}
+
+
+def panoramas(folder):
+    room = Room(3)
+    photo_samples.write(folder, None, list(map(room.photo, room.cameras(4, 512))))
+    return folder, {"max_size": 96, "steps": 60}
+
+
+def person(folder):
+    return person_samples.write_calibrated(folder, [0]), {"mode": "person", "budget": 20_000, "quality": "draft"}
+
+
+def strikes(job):
+    """Runs the job again and again. Yields each stage once it has been cancelled, killed and starved of disk there."""
+    struck = Counter()
+
+    def strike(kind, value):
+        nonlocal stage
+        label = kind == "progress" and re.match(r"\d/\d ([^,]*)", value[1])
+        if label and not stage and struck[label[1]] < 3:
+            (worker,) = [each for each in psutil.Process().children() if "--call" in each.cmdline()]
+            struck[stage := label[1]] += 1
+            if struck[stage] == 1:
+                raise Cancelled
+            worker.kill() if struck[stage] == 2 else worker.rlimit(psutil.RLIMIT_FSIZE, (100, 100))
+
+    while True:
+        stage = None
+        with pytest.raises((Cancelled, IrradiaError)):
+            reconstruct(job, strike)
+        if struck[stage] == 3:
+            yield stage
 
 
 @pytest.mark.slow
-def test_a_reconstruction_that_is_cut_short_at_each_stage(job, tmp_path):
-    """By turns the worker is killed, the job is cancelled, and the disk fills. What is left still gives a result."""
-    struck = []
-
-    def strike(kind, value):
-        stage = kind == "progress" and value[1].partition(",")[0]
-        if stage and stage not in struck and len(struck) == accidents:
-            (worker,) = [each for each in psutil.Process().children() if "--call" in each.cmdline()]
-            struck.append(stage)
-            if accidents % 3 == 1:
-                raise Cancelled
-            worker.kill() if accidents % 3 else worker.rlimit(psutil.RLIMIT_FSIZE, (2000, 2000))
-
-    for accidents in range(20):  # noqa: B007
-        if any("Refin" in stage for stage in struck):
-            break
-        with pytest.raises((Cancelled, IrradiaError)):
-            reconstruct(job, strike)
-    assert len(struck) >= 5
-    job.output, job.colmap, job.report = tmp_path / "b.ply", None, None
-    assert reconstruct(job).report["splats"] == len(formats.read(job.output)[0]) > 1000
+@pytest.mark.parametrize(
+    ("capture", "count", "last"), [(photos, 7, "Refining"), (panoramas, 7, "Refining"), (person, 3, "Making frames")]
+)
+def test_every_accident_at_every_stage_of_a_reconstruction(capture, count, last, tmp_path, out, request):
+    """What is left still gives a result."""
+    given, options = capture(tmp_path / "given")
+    output = out / "a.ply"
+    if capture is person:
+        request.getfixturevalue("person_models")
+        output = tmp_path / "frames"
+    job = Job([given], output, colmap=out / "model", report=out / "report.json", work=tmp_path / "work", **options)
+    assert list(islice(strikes(job), count))[-1] == last
+    assert [file.name for file in (tmp_path / "frames").glob("*")] == ["sequence.json"] * (capture is person)
+    job.output, job.colmap, job.report = output if capture is person else tmp_path / "b.ply", None, None
+    assert reconstruct(job).report["splats"] == len(formats.read(next(output.glob("*.ply"), job.output))[0]) > 1000
 
 
 def test_a_killed_writer_leaves_no_partial_file(out):
