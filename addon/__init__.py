@@ -7,14 +7,10 @@ from typing import Any
 
 import bpy
 
-from . import identity, setup
-from .engine import viewport, worker
+from . import identity, later, setup
+from .engine import worker
 from .engine.engine import IrradiaEngine
 from .export import differences
-from .lookdev import job, overlay
-from .reconstruct import run
-from .splats import playback
-from .splats.objects import upgrade
 from .ui import CLASSES, models, splat_files
 from .ui.panels import borrowed_panels
 from .ui.sequence import SequenceSettings
@@ -25,20 +21,41 @@ _register, _unregister = bpy.utils.register_classes_factory((*CLASSES, IrradiaEn
 
 @bpy.app.handlers.persistent
 def _forget_file(*_: object) -> None:
-    job.cancel()
-    run.cancel()
-    overlay.hide()
+    if later.is_loaded("job"):
+        later.job.cancel()
+    if later.is_loaded("run"):
+        later.run.cancel()
+    if later.is_loaded("overlay"):
+        later.overlay.hide()
     differences.forget()
+
+
+@bpy.app.handlers.persistent
+def _open_splats(*_: object) -> None:
+    if bpy.data.pointclouds:
+        later.objects.upgrade()
+    _refresh_sequences()
+
+
+@bpy.app.handlers.persistent
+def _refresh_sequences(*_: object) -> None:
+    if bpy.data.pointclouds or later.is_loaded("playback"):
+        later.playback.refresh()
+
+
+@bpy.app.handlers.persistent
+def _play_sequences(scene: bpy.types.Scene, *_: object) -> None:
+    if bpy.data.pointclouds:
+        later.playback.show_all(scene)
 
 
 def _hooks() -> list[tuple[Any, Any]]:
     return [
         (bpy.app.handlers.load_pre, _forget_file),
-        (bpy.app.handlers.load_post, upgrade),
-        (bpy.app.handlers.load_post, playback.refresh),
-        (bpy.app.handlers.undo_post, playback.refresh),
-        (bpy.app.handlers.redo_post, playback.refresh),
-        (bpy.app.handlers.frame_change_pre, playback.show_all),
+        (bpy.app.handlers.load_post, _open_splats),
+        (bpy.app.handlers.undo_post, _refresh_sequences),
+        (bpy.app.handlers.redo_post, _refresh_sequences),
+        (bpy.app.handlers.frame_change_pre, _play_sequences),
         (bpy.types.TOPBAR_MT_file_import, splat_files.import_entry),
         (bpy.types.TOPBAR_MT_file_export, splat_files.export_entry),
     ]
@@ -66,7 +83,8 @@ def unregister() -> None:
     _forget_file()
     setup.cancel()
     models.cancel()
-    viewport.close_all()
+    if later.is_loaded("viewport"):
+        later.viewport.close_all()
     worker.stop()
     for panel in borrowed_panels():
         panel.COMPAT_ENGINES.discard(identity.ENGINE)

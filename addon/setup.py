@@ -8,10 +8,10 @@ from pathlib import Path
 
 from irradia.errors import IrradiaError
 from irradia.setup import builds
-from irradia.setup.doctor import Diagnosis, diagnose
 from irradia.setup.environment import Environment, TorchUnreachableError
 from irradia.tasks import Task
 
+from . import later
 from .engine import worker
 
 PIP = Path(__file__).resolve().parents[1] / "pip.whl"  # the zip brings it, as not every Blender has pip
@@ -20,7 +20,7 @@ PIP = Path(__file__).resolve().parents[1] / "pip.whl"  # the zip brings it, as n
 @dataclass
 class Status:
     task: Task | None = None
-    diagnosis: Diagnosis | None = None
+    diagnosis: later.doctor.Diagnosis | None = None
     probe: Task | None = None  # finds the build; a sleeping GPU takes seconds to answer
     fallback: builds.Build | None = None  # offered once the best build has proved out of reach
 
@@ -70,7 +70,7 @@ def set_up(wheels: Path | None = None, repair: bool = False) -> Task:
                 f"{error} Press the button again to take PyPI's, for {build.from_pypi.label}."
             ) from error
         task.report(0.9, "Rendering a test picture")
-        status.diagnosis = diagnose(str(environment.python), device, online, task.check_cancel)
+        status.diagnosis = later.doctor.diagnose(str(environment.python), device, online, task.check_cancel)
         status.fallback = status.probe = None
 
     return _start(work)
@@ -92,7 +92,7 @@ def check() -> Task:
 
     def work(task: Task) -> None:
         task.report(0.5, "Rendering a test picture")
-        status.diagnosis = diagnose(*settings, task.check_cancel)
+        status.diagnosis = later.doctor.diagnose(*settings, task.check_cancel)
 
     return _start(work)
 

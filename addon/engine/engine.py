@@ -8,11 +8,8 @@ import bpy
 
 from irradia.errors import Cancelled, explain
 
-from .. import identity
+from .. import identity, later
 from ..export.passes import PASSES, enabled_passes
-from ..export.scene import Exporter
-from . import final
-from .viewport import Viewport
 
 
 class IrradiaEngine(bpy.types.RenderEngine):
@@ -25,12 +22,12 @@ class IrradiaEngine(bpy.types.RenderEngine):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self._exporter = Exporter()
-        self._viewport: Viewport | None = None
+        self._exporter = later.scene.Exporter()
+        self._viewport: later.viewport.Viewport | None = None
 
     def render(self, depsgraph: bpy.types.Depsgraph) -> None:
         try:
-            (final.preview if self.is_preview else final.render)(self, depsgraph, self._exporter)
+            (later.final.preview if self.is_preview else later.final.render)(self, depsgraph, self._exporter)
         except Cancelled:
             pass
         except Exception as error:
@@ -39,7 +36,7 @@ class IrradiaEngine(bpy.types.RenderEngine):
             self.report({"ERROR"}, message)
 
     def view_update(self, context: bpy.types.Context, depsgraph: bpy.types.Depsgraph) -> None:
-        self._viewport = self._viewport or Viewport(self)
+        self._viewport = self._viewport or later.viewport.Viewport(self)
         self._viewport.update(context, depsgraph)
 
     def view_draw(self, context: bpy.types.Context, depsgraph: bpy.types.Depsgraph) -> None:

@@ -10,7 +10,8 @@ import bpy
 import numpy as np
 
 from irradia.errors import Cancelled
-from irradia.scene.data import Array, Progress, Scene, Tile, View
+from irradia.scene.data import Array, Scene, Tile, View
+from irradia.tasks import Progress
 from irradia.worker.protocol import Close
 
 from ..export import differences

@@ -11,9 +11,8 @@ import bpy
 
 from irradia.errors import IrradiaError
 from irradia.setup.environment import Environment
-from irradia.worker.client import Worker
 
-from .. import identity
+from .. import identity, later
 
 
 class Settings(NamedTuple):
@@ -22,7 +21,7 @@ class Settings(NamedTuple):
     online: bool
 
 
-_running: tuple[Settings, Worker] | None = None
+_running: tuple[Settings, later.client.Worker] | None = None
 _lock = threading.RLock()  # renders and previews each have a thread
 environment = Environment() if identity.IS_EXTENSION else None  # a pip install is its own environment
 
@@ -55,19 +54,19 @@ def required_settings() -> Settings:
     return wanted
 
 
-def running() -> Worker | None:
+def running() -> later.client.Worker | None:
     current = _running
     return current[1] if current and current[1].alive else None
 
 
-def get() -> Worker:
+def get() -> later.client.Worker:
     """Starts the worker if there is none, or if the preferences have changed."""
     global _running
     wanted = required_settings()
     with _lock:
         if not (_running and running() and _running[0][:2] == wanted[:2]):
             stop()
-            _running = wanted, Worker(*wanted)
+            _running = wanted, later.client.Worker(*wanted)
         return _running[1]
 
 

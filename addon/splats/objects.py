@@ -12,6 +12,7 @@ from mathutils import Matrix
 from irradia import formats
 from irradia.errors import IrradiaError
 from irradia.splats.data import Splats
+from irradia.splats.picking import pick
 from irradia.splats.transform import UPRIGHT, transform
 
 from . import attributes, display
@@ -119,8 +120,7 @@ def gather(objects: Sequence[bpy.types.Object], up: str | None = None) -> tuple[
     return Splats.joined(parts), dropped
 
 
-@bpy.app.handlers.persistent
-def upgrade(*_: object) -> None:
+def upgrade() -> None:
     """On 5.3 and later, makes native splats of those that an earlier Blender saved."""
     for obj in bpy.data.objects if IS_NATIVE else ():
         cloud = obj.data
@@ -133,3 +133,11 @@ def upgrade(*_: object) -> None:
             cloud.type = "GAUSSIAN_SPLAT"
         for modifier in list(filter(display.is_display, obj.modifiers)):
             obj.modifiers.remove(modifier)
+
+
+def point_under(obj: bpy.types.Object, region: bpy.types.Region, pixel: tuple[int, int]) -> list[float] | None:
+    """In world space: where a 3D view shows the splats, within five pixels of this one."""
+    size, matrix = np.array([region.width, region.height]), np.array(obj.matrix_world)
+    splats, projection = attributes.read(obj.data, with_harmonics=False), np.array(region.data.perspective_matrix)
+    point = pick(splats, projection @ matrix, pixel / size * 2 - 1, 10 / size)
+    return None if point is None else (matrix @ (*point, 1))[:3].tolist()

@@ -101,8 +101,7 @@ def show(cloud: bpy.types.PointCloud, scene: bpy.types.Scene) -> None:
     _shown[key] = stamp
 
 
-@bpy.app.handlers.persistent
-def show_all(scene: bpy.types.Scene, *_: object) -> None:
+def show_all(scene: bpy.types.Scene) -> None:
     if playing := [cloud for cloud in bpy.data.pointclouds if cloud.users and is_sequence(cloud)]:
         users = bpy.data.user_map(subset=playing, value_types={"OBJECT"})
         for cloud in playing:
@@ -110,8 +109,7 @@ def show_all(scene: bpy.types.Scene, *_: object) -> None:
                 show(cloud, scene)
 
 
-@bpy.app.handlers.persistent
-def refresh(*_: object) -> None:
+def refresh() -> None:
     """After a file is opened, or a step is undone."""
     for cache in (_shown, _ahead, problems):
         cache.clear()

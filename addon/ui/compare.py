@@ -4,9 +4,9 @@ from pathlib import Path
 
 import bpy
 
+from .. import later
 from ..engine import worker
 from ..export.differences import Difference
-from ..lookdev import job, overlay
 from .common import Operator, SidebarPanel, draw_progress, follow, paragraph, redraw
 from .differences import select_button
 
@@ -17,7 +17,12 @@ def _show(space: int) -> None:
     """Over the 3D view at this address, if that is still open."""
     for window in bpy.context.window_manager.windows:
         for area in window.screen.areas:
-            if area.type == "VIEW_3D" and area.spaces[0].as_pointer() == space and job.latest and job.latest.result:
+            if (
+                area.type == "VIEW_3D"
+                and area.spaces[0].as_pointer() == space
+                and later.job.latest
+                and later.job.latest.result
+            ):
                 with bpy.context.temp_override(window=window, area=area):
                     bpy.ops.irradia.show_comparison("INVOKE_DEFAULT")
 
@@ -37,8 +42,8 @@ class IRRADIA_OT_compare(Operator):
     def run(self, context: bpy.types.Context) -> None:
         space = context.space_data.as_pointer() if context.space_data else 0
         output = Path(bpy.path.abspath(self.directory)).absolute() if self.directory else None
-        overlay.hide()
-        follow(job.start(context, self.source == "VIEW", output), lambda: _show(space))
+        later.overlay.hide()
+        follow(later.job.start(context, self.source == "VIEW", output), lambda: _show(space))
 
 
 class IRRADIA_OT_cancel_comparison(Operator):
@@ -47,7 +52,7 @@ class IRRADIA_OT_cancel_comparison(Operator):
     bl_idname, bl_label = "irradia.cancel_comparison", "Cancel"
 
     def run(self, context: bpy.types.Context) -> None:
-        job.cancel()
+        later.job.cancel()
 
 
 class IRRADIA_OT_show_comparison(bpy.types.Operator):
@@ -57,16 +62,16 @@ class IRRADIA_OT_show_comparison(bpy.types.Operator):
 
     def invoke(self, context: bpy.types.Context, event: bpy.types.Event) -> set[str]:
         context.area.tag_redraw()
-        if overlay.shown or not (job.latest and job.latest.result):
-            overlay.hide()
+        if later.overlay.shown or not (later.job.latest and later.job.latest.result):
+            later.overlay.hide()
             return {"FINISHED"}
-        overlay.show(job.latest.result[1], context.space_data)
-        self._overlay, self._is_dragging = overlay.shown, False
+        later.overlay.show(later.job.latest.result[1], context.space_data)
+        self._overlay, self._is_dragging = later.overlay.shown, False
         context.window_manager.modal_handler_add(self)
         return {"RUNNING_MODAL"}
 
     def modal(self, context: bpy.types.Context, event: bpy.types.Event) -> set[str]:
-        shown, area = overlay.shown, context.area
+        shown, area = later.overlay.shown, context.area
         if not shown or shown is not self._overlay or not area or area.spaces[0].as_pointer() != shown.space:
             self.cancel(context)
             return {"FINISHED", "PASS_THROUGH"}
@@ -84,8 +89,8 @@ class IRRADIA_OT_show_comparison(bpy.types.Operator):
         return {"RUNNING_MODAL" if self._is_dragging or was_dragging else "PASS_THROUGH"}
 
     def cancel(self, context: bpy.types.Context) -> None:
-        if overlay.shown is self._overlay:
-            overlay.hide()
+        if later.overlay.shown is self._overlay:
+            later.overlay.hide()
             redraw("VIEW_3D")
 
 
@@ -93,7 +98,7 @@ class IRRADIA_PT_compare(SidebarPanel):
     bl_label = "Compare with Cycles"
 
     def draw(self, context: bpy.types.Context) -> None:
-        layout, task = self.layout, job.latest
+        layout, task = self.layout, later.job.latest
         if task and task.is_running:
             draw_progress(layout, task, "irradia.cancel_comparison")
             return
@@ -114,7 +119,7 @@ class IRRADIA_PT_compare(SidebarPanel):
         for name, value in report.figures().items():
             paragraph(box, context, f"{name}: {value}")
         row = layout.row(align=True)
-        row.operator("irradia.show_comparison", text="", icon="HIDE_OFF", depress=bool(overlay.shown))
+        row.operator("irradia.show_comparison", text="", icon="HIDE_OFF", depress=bool(later.overlay.shown))
         row.prop(context.window_manager.irradia, "comparison", expand=True)
         column = layout.column(align=True)
         column.label(text="Most of the error is in")

@@ -4,10 +4,9 @@ import bpy
 
 from irradia.errors import IrradiaError
 
+from .. import later
 from ..export import differences
 from ..export.differences import Difference
-from ..export.scene import Exporter
-from ..export.view import view_differences
 from .common import Operator, SidebarPanel, paragraph
 
 _LISTED = 40
@@ -65,7 +64,7 @@ class IRRADIA_OT_find_differences(Operator):
     bl_idname, bl_label = "irradia.find_differences", "Check the Scene"
 
     def run(self, context: bpy.types.Context) -> None:
-        _, found = Exporter(waits=False).export(context.evaluated_depsgraph_get(), lambda: None)
+        _, found = later.scene.Exporter(waits=False).export(context.evaluated_depsgraph_get(), lambda: None)
         differences.remember(context.scene, found)
 
 
@@ -77,7 +76,9 @@ class IRRADIA_PT_differences(SidebarPanel):
         layout.operator("irradia.find_differences", icon="VIEWZOOM")
         if found is None:
             return
-        found = list(dict.fromkeys(view_differences(context.scene, context.view_layer, context.scene.camera) + found))
+        found = list(
+            dict.fromkeys(later.view.view_differences(context.scene, context.view_layer, context.scene.camera) + found)
+        )
         if not found:
             layout.label(text="None found", icon="CHECKMARK")
         for each in found[:_LISTED]:

@@ -6,8 +6,7 @@ from typing import Any
 
 import bpy
 
-from .. import identity
-from ..export.objects import RAY_FLAGS
+from .. import identity, later
 from ..export.passes import PASSES
 from .setup import draw_device, draw_if_needed
 
@@ -110,7 +109,7 @@ class IRRADIA_PT_ray_visibility(_Panel):
     bl_options = {"DEFAULT_CLOSED"}
 
     def draw(self, context: bpy.types.Context) -> None:
-        self.rows(context.object, *RAY_FLAGS.values())
+        self.rows(context.object, *later.exported.RAY_FLAGS.values())
         self.rows(context.object, "is_shadow_catcher")
 
 

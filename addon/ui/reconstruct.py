@@ -7,8 +7,8 @@ import bpy
 from irradia.errors import IrradiaError
 from irradia.reconstruct.inputs import PHOTO_ENDINGS, UNSTITCHED_ENDINGS, VIDEO_ENDINGS
 
+from .. import later
 from ..engine import worker
-from ..reconstruct import result, run
 from .common import Operator, SidebarPanel, draw_progress, paragraph, redraw
 from .sequence import draw_person_settings
 
@@ -16,7 +16,7 @@ _POLL_S, _NAMED = 0.2, 8
 _MORE_STEPS = 1000
 
 
-def _follow(started: run.Run) -> None:
+def _follow(started: "later.run.Run") -> None:
     """With no window, waits for the result and raises its error."""
 
     def poll() -> float | None:
@@ -82,7 +82,9 @@ class IRRADIA_OT_reconstruct(Operator):
         ]
         if not names[0]:
             raise IrradiaError("Choose photos, a folder of them, or a video.")
-        _follow(run.start(context.scene, [Path(bpy.path.abspath(str(name))) for name in names], self.standard_view))
+        _follow(
+            later.run.start(context.scene, [Path(bpy.path.abspath(str(name))) for name in names], self.standard_view)
+        )
 
 
 class IRRADIA_OT_reconstruct_again(Operator):
@@ -95,24 +97,24 @@ class IRRADIA_OT_reconstruct_again(Operator):
 
     @classmethod
     def poll(cls, context: bpy.types.Context) -> bool:
-        return bool((root := result.root_of(context.object)) and root.is_editable)
+        return bool((root := later.result.root_of(context.object)) and root.is_editable)
 
     @classmethod
     def description(cls, context: bpy.types.Context, properties: bpy.types.OperatorProperties) -> str:
         return "Go on refining this reconstruction against its photos" if properties.more_steps else cls.__doc__ or ""
 
     def run(self, context: bpy.types.Context) -> None:
-        record = result.record_of(root := result.root_of(context.object))
+        record = later.result.record_of(root := later.result.root_of(context.object))
         options = {"frames": record["frames"]}
         if record["mode"] == "person":
-            options = {"mode": "person", "output": result.folder_of(root)}
+            options = {"mode": "person", "output": later.result.folder_of(root)}
         elif context.scene.irradia.capture_mode == "PERSON":
             options |= {"mode": record["mode"]}
         if self.more_steps:
             options |= {name: record[name] for name in ("max_size", "mode", "camera_height")}
             options |= {"budget": record["report"]["budget"], "points": False}
             options |= {"steps": record["report"]["steps"] + self.more_steps, "geometry": record["report"]["geometry"]}
-        _follow(run.start(context.scene, list(map(Path, record["inputs"])), earlier=root, **options))
+        _follow(later.run.start(context.scene, list(map(Path, record["inputs"])), earlier=root, **options))
 
 
 class IRRADIA_OT_cancel_reconstruction(Operator):
@@ -121,8 +123,8 @@ class IRRADIA_OT_cancel_reconstruction(Operator):
     bl_idname, bl_label = "irradia.cancel_reconstruction", "Cancel"
 
     def run(self, context: bpy.types.Context) -> None:
-        run.cancel()
-        result.remove_preview()
+        later.run.cancel()
+        later.result.remove_preview()
 
 
 class IRRADIA_FH_photos(bpy.types.FileHandler):
@@ -139,7 +141,7 @@ class IRRADIA_PT_reconstruct(SidebarPanel):
     bl_label = "Photos to Splats"
 
     def draw(self, context: bpy.types.Context) -> None:
-        layout, latest = self.layout, run.latest
+        layout, latest = self.layout, later.run.latest
         if latest and not latest.is_over:
             draw_progress(layout, latest.task, "irradia.cancel_reconstruction")
             if not latest.task.is_running:
@@ -152,8 +154,8 @@ class IRRADIA_PT_reconstruct(SidebarPanel):
         _draw_settings(layout, context)
         if latest and latest.task.error:
             paragraph(layout, context, latest.task.error, "ERROR")
-        if root := result.root_of(context.object):
-            self._draw_result(context, result.record_of(root)["report"], result.scale_of(root))
+        if root := later.result.root_of(context.object):
+            self._draw_result(context, later.result.record_of(root)["report"], later.result.scale_of(root))
 
     def _draw_result(self, context: bpy.types.Context, report: dict, scale: str) -> None:
         box = self.layout.box()

@@ -3,23 +3,18 @@
 import math
 
 import bpy
-import numpy as np
 
 from irradia.errors import IrradiaError
-from irradia.splats.picking import pick
 
-from ..reconstruct import result
-from ..splats import attributes
+from .. import later
 from .common import Operator
-
-_REACH = 5  # pixels around the pointer
 
 
 def _target(context: bpy.types.Context) -> bpy.types.Object | None:
     """The active splats, or else the visible ones of the active reconstruction."""
-    root = result.root_of(context.object)
+    root = later.result.root_of(context.object)
     choices = [context.object, *(root.children if root else ())]
-    return next((obj for obj in choices if obj and attributes.has_splats(obj.data) and obj.visible_get()), None)
+    return next((obj for obj in choices if obj and later.attributes.has_splats(obj.data) and obj.visible_get()), None)
 
 
 class IRRADIA_OT_scale_splats(Operator):
@@ -58,16 +53,10 @@ class IRRADIA_OT_scale_splats(Operator):
         if event.value != "PRESS":
             return {"RUNNING_MODAL"}
         region = [each for each in context.area.regions if each.type == "WINDOW"][-1]
-        size, matrix = np.array([region.width, region.height]), np.array(obj.matrix_world)
-        pointer = np.array([event.mouse_x - region.x, event.mouse_y - region.y]) / size * 2 - 1
-        point = pick(
-            attributes.read(obj.data, with_harmonics=False),
-            np.array(region.data.perspective_matrix) @ matrix,
-            pointer,
-            2 * _REACH / size,
-        )
+        pointer = event.mouse_x - region.x, event.mouse_y - region.y
+        point = later.objects.point_under(obj, region, pointer)
         if point is not None:
-            self._points.append((matrix @ (*point, 1))[:3].tolist())
+            self._points.append(point)
             self._prompt(context, "Click the second point. Esc cancels")
         if len(self._points) < 2:
             return {"RUNNING_MODAL"}
@@ -78,7 +67,7 @@ class IRRADIA_OT_scale_splats(Operator):
     def run(self, context: bpy.types.Context) -> None:
         if not (distance := math.dist(self.first, self.second)) > 0:
             raise IrradiaError("The two points are the same.")
-        result.rescale(_target(context), self.length / distance)
+        later.result.rescale(_target(context), self.length / distance)
 
 
 CLASSES = (IRRADIA_OT_scale_splats,)

@@ -2,13 +2,13 @@
 
 import bpy
 
-from ..splats import playback
+from .. import later
 from .common import Operator, SidebarPanel, paragraph
 
 
 def _show(self: bpy.types.PropertyGroup, context: bpy.types.Context) -> None:
     if self.source:
-        playback.show(self.id_data, context.scene)
+        later.playback.show(self.id_data, context.scene)
 
 
 class SequenceSettings(bpy.types.PropertyGroup):
@@ -64,14 +64,14 @@ class IRRADIA_PT_sequence(SidebarPanel):
 
     @classmethod
     def poll(cls, context: bpy.types.Context) -> bool:
-        return bool(context.object and playback.is_sequence(context.object.data))
+        return bool(context.object and later.playback.is_sequence(context.object.data))
 
     def draw(self, context: bpy.types.Context) -> None:
         column, cloud = self.layout.column(align=True), context.object.data
         column.prop(cloud.irradia.source, "filepath", text="")
         for name in ("frame_start", "fps", "use_loop"):
             column.prop(cloud.irradia, name)
-        if problem := playback.problems.get(cloud.session_uid):
+        if problem := later.playback.problems.get(cloud.session_uid):
             paragraph(self.layout, context, problem, "ERROR")
 
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import bpy
 
-from .. import identity, setup
-from ..engine import viewport, worker
+from .. import identity, later, setup
+from ..engine import worker
 from .common import Operator, draw_progress, follow, paragraph
 
 _VERBS = {"missing": "Set Up", "unfinished": "Resume Set-Up", "outdated": "Update", "ready": "Set Up"}
@@ -13,7 +13,7 @@ _VERBS = {"missing": "Set Up", "unfinished": "Resume Set-Up", "outdated": "Updat
 
 def _restart(preferences: bpy.types.AddonPreferences, context: bpy.types.Context) -> None:
     setup.status.diagnosis = None
-    viewport.restart_all()
+    later.viewport.restart_all()
 
 
 class Preferences(bpy.types.AddonPreferences):
@@ -114,7 +114,7 @@ class IRRADIA_OT_set_up(Operator):
     )
 
     def run(self, context: bpy.types.Context) -> None:
-        follow(setup.set_up(repair=self.repair), viewport.restart_all)
+        follow(setup.set_up(repair=self.repair), later.viewport.restart_all)
 
 
 class IRRADIA_OT_set_up_offline(Operator):
@@ -128,7 +128,7 @@ class IRRADIA_OT_set_up_offline(Operator):
         return {"RUNNING_MODAL"}
 
     def run(self, context: bpy.types.Context) -> None:
-        follow(setup.set_up(Path(bpy.path.abspath(self.directory)).absolute(), repair=True), viewport.restart_all)
+        follow(setup.set_up(Path(bpy.path.abspath(self.directory)).absolute(), repair=True), later.viewport.restart_all)
 
 
 class IRRADIA_OT_cancel_set_up(Operator):
@@ -149,7 +149,7 @@ class IRRADIA_OT_remove(Operator):
         return set(context.window_manager.invoke_confirm(self, event, message="Irradia will need setting up again."))
 
     def run(self, context: bpy.types.Context) -> None:
-        follow(setup.remove(), viewport.restart_all)
+        follow(setup.remove(), later.viewport.restart_all)
 
 
 class IRRADIA_OT_check(Operator):

@@ -4,7 +4,7 @@ import bpy
 
 from irradia.errors import IrradiaError
 
-from ..splats import attributes, editing, playback
+from .. import later
 from .common import Operator, SidebarPanel
 from .splat_files import FORMATS
 
@@ -17,7 +17,7 @@ class _Edit(Operator):
     @classmethod
     def poll(cls, context: bpy.types.Context) -> bool:
         obj = context.object
-        is_still = obj and attributes.has_splats(obj.data) and not playback.is_sequence(obj.data)
+        is_still = obj and later.attributes.has_splats(obj.data) and not later.playback.is_sequence(obj.data)
         return bool(is_still and obj.mode == "OBJECT" and obj.data.is_editable)
 
     def invoke(self, context: bpy.types.Context, event: bpy.types.Event) -> set[str]:
@@ -49,7 +49,7 @@ class IRRADIA_OT_crop_splats(_Edit):
     def edit(self, obj: bpy.types.Object) -> int:
         if not (box := bpy.context.scene.objects.get(self.box or self._default())):
             raise IrradiaError("Choose an object to crop to, such as a cube or an empty.")
-        return editing.crop(obj, box.evaluated_get(bpy.context.evaluated_depsgraph_get()), self.invert)
+        return later.editing.crop(obj, box.evaluated_get(bpy.context.evaluated_depsgraph_get()), self.invert)
 
 
 class IRRADIA_OT_remove_floaters(_Edit):
@@ -61,7 +61,7 @@ class IRRADIA_OT_remove_floaters(_Edit):
     )
 
     def edit(self, obj: bpy.types.Object) -> int:
-        return editing.remove_floaters(obj, self.neighbours)
+        return later.editing.remove_floaters(obj, self.neighbours)
 
 
 class IRRADIA_OT_reduce_splats(_Edit):
@@ -71,7 +71,7 @@ class IRRADIA_OT_reduce_splats(_Edit):
     count: bpy.props.IntProperty(name="Count", default=500_000, min=1)  # type: ignore[valid-type]
 
     def edit(self, obj: bpy.types.Object) -> int:
-        return editing.reduce_to_count(obj, self.count)
+        return later.editing.reduce_to_count(obj, self.count)
 
 
 class IRRADIA_OT_fit_splats(_Edit):
@@ -82,7 +82,7 @@ class IRRADIA_OT_fit_splats(_Edit):
     format: bpy.props.EnumProperty(name="Format", items=FORMATS, default=".spz")  # type: ignore[valid-type]
 
     def edit(self, obj: bpy.types.Object) -> int:
-        return editing.reduce_to_size(obj, self.format, round(self.megabytes * 1e6))
+        return later.editing.reduce_to_size(obj, self.format, round(self.megabytes * 1e6))
 
 
 class IRRADIA_OT_lasso_splats(Operator):
@@ -108,16 +108,16 @@ class IRRADIA_PT_splats(SidebarPanel):
         row = layout.row(align=True)
         row.operator("irradia.import_splats", text="Import", icon="IMPORT")
         row.operator("irradia.export_splats", text="Export", icon="EXPORT")
-        if not (obj and attributes.has_splats(obj.data)):
+        if not (obj and later.attributes.has_splats(obj.data)):
             return
         layout.label(
-            text=f"{len(obj.data.points):,} {'splats' if attributes.BASE in obj.data.attributes else 'points'}"
+            text=f"{len(obj.data.points):,} {'splats' if later.attributes.BASE in obj.data.attributes else 'points'}"
         )
         column = layout.column(align=True)
         if obj.mode == "EDIT":
             column.operator("pointcloud.delete", text="Delete Selected", icon="TRASH")
             column.operator("object.mode_set", text="Done", icon="CHECKMARK").mode = "OBJECT"
-        elif not playback.is_sequence(obj.data):  # its next frame would undo an edit
+        elif not later.playback.is_sequence(obj.data):  # its next frame would undo an edit
             for tool in _TOOLS:
                 column.operator(tool.bl_idname)
 

@@ -4,13 +4,9 @@ from pathlib import Path
 
 import bpy
 
-from irradia import formats
 from irradia.errors import IrradiaError
-from irradia.splats.sequence import MANIFEST
-from irradia.splats.transform import UPRIGHT
 
-from ..splats import objects, playback
-from ..splats.webp import CODEC
+from .. import later
 from .common import Operator
 
 FORMATS = [
@@ -20,7 +16,7 @@ FORMATS = [
     (".sog", "SOG", "The smallest, for the web"),
     (".splat", "SPLAT", "For simple viewers. It has no view-dependent colour"),
 ]
-_AXES = [(axis, axis, "") for axis in UPRIGHT]
+_AXES = [(axis, axis, "") for axis in ("-Y", "Y", "Z", "-Z", "X", "-X")]
 _PATTERNS = "*.ply;*.splat;*.spz;*.sog;meta.json;sequence.json"
 
 
@@ -53,9 +49,11 @@ class IRRADIA_OT_import_splats(Operator):
         return {"RUNNING_MODAL"}
 
     def _import(self, path: Path, scene: bpy.types.Scene) -> int:
-        if not (self.as_sequence or path.name == MANIFEST or (path / MANIFEST).is_file()):
-            return objects.import_file(path / "meta.json" if path.is_dir() else path, self.up)[1]
-        objects.added(lambda: playback.new_object((path if path.is_dir() else path.parent).name, path, scene, self.up))
+        if not (self.as_sequence or path.name == later.sequence.MANIFEST or (path / later.sequence.MANIFEST).is_file()):
+            return later.objects.import_file(path / "meta.json" if path.is_dir() else path, self.up)[1]
+        later.objects.added(
+            lambda: later.playback.new_object((path if path.is_dir() else path.parent).name, path, scene, self.up)
+        )
         return 0
 
     def run(self, context: bpy.types.Context) -> None:
@@ -72,7 +70,7 @@ class IRRADIA_OT_import_splats(Operator):
                 self.report({"WARNING"}, f"{path.name}: dropped {dropped:,} with NaN or infinite values")
         if len(failures) == len(names):
             raise IrradiaError("\n".join(failures))
-        objects.suit_the_scene(context.scene, self.standard_view)
+        later.objects.suit_the_scene(context.scene, self.standard_view)
         for failure in failures:  # the others have arrived, and need their undo step
             self.report({"ERROR"}, failure)
 
@@ -103,7 +101,7 @@ class IRRADIA_OT_export_splats(Operator):
     def check(self, context: bpy.types.Context) -> bool:
         """Keeps the name and the format in step, whichever of them the user has changed."""
         path, before = Path(self.filepath), (self.filepath, self.format)
-        typed = next((ending for ending in formats.ENDINGS if path.name.lower().endswith(ending)), "")
+        typed = next((ending for ending in later.formats.ENDINGS if path.name.lower().endswith(ending)), "")
         if typed and self.format == self._shown_format:
             self.format = typed
         elif path.name:
@@ -121,14 +119,14 @@ class IRRADIA_OT_export_splats(Operator):
 
     def run(self, context: bpy.types.Context) -> None:
         path = Path(bpy.path.abspath(self.filepath))
-        formats.ending_of(path)
+        later.formats.ending_of(path)
         up = None if self.up == "IMPORTED" else self.up
         if self.animation:
-            count = playback.export(path, context.selected_objects, up, self.spz_version)
+            count = later.playback.export(path, context.selected_objects, up, self.spz_version)
             self.report({"INFO"}, f"Wrote {count:,} frames to {path.parent}")
             return
-        splats, dropped = objects.gather(context.selected_objects, up)
-        formats.write(path, splats, self.spz_version, codec=CODEC)
+        splats, dropped = later.objects.gather(context.selected_objects, up)
+        later.formats.write(path, splats, self.spz_version, codec=later.webp.CODEC)
         note = f", without {dropped:,} that had NaN or infinite values" * bool(dropped)
         self.report({"WARNING" if dropped else "INFO"}, f"Wrote {len(splats):,} splats to {path.name}{note}")
 

@@ -17,7 +17,7 @@ from . import __version__, cache
 from .errors import IrradiaError, explain
 from .files import replacing
 from .scene.data import Array, digest
-from .worker.client import TUNING
+from .worker.launch import TUNING
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -6,13 +6,19 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from .errors import Cancelled, IrradiaError, explain
-from .scene.data import Progress
 
 THREADS = min(os.cpu_count() or 1, 8)
 T = TypeVar("T")
+
+
+@dataclass
+class Progress:
+    fraction: float
+    stage: str
 
 
 def in_parallel(work: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:

@@ -13,8 +13,9 @@ from sets import scene_of, view_from
 from irradia.errors import IrradiaError
 from irradia.gi.training import shapes
 from irradia.gi.training.scenes import generate
-from irradia.scene.data import Progress, Tile, View
+from irradia.scene.data import Tile, View
 from irradia.scene.surface import shader
+from irradia.tasks import Progress
 from irradia.worker import llvm
 from irradia.worker.client import Worker
 from irradia.worker.protocol import Receiver, Render, Sender

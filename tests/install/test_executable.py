@@ -26,6 +26,11 @@ def blender(archive, tmp_path):
     return run
 
 
+def test_blender_starts_without_numpy(blender, demo):
+    check = "import sys; print('Loaded:', 'irradia' in sys.modules, 'numpy' in sys.modules)"
+    assert "Loaded: True False" in blender("-b", demo, "--python-expr", check)
+
+
 def test_a_farms_command_renders_an_animation(blender, demo, tmp_path, rendered_size):
     shrink = "import bpy; bpy.context.scene.render.resolution_percentage = 10"
     blender("-b", demo, "--python-expr", shrink, "-E", "IRRADIA", "-o", tmp_path / "##", "-s", 3, "-e", 4, "-a")

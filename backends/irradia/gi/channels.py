@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count
 
-from ..scene.data import Frame, Progress, Scene, Tile
+from ..scene.data import Frame, Scene, Tile
+from ..tasks import Progress
 from ..worker.protocol import Cancel, Close, Limit, Render, Reply, Watch
 from .arrays import free_memory
 from .model import Model

@@ -11,7 +11,8 @@ import numpy as np
 import torch
 
 from ..errors import is_out_of_memory
-from ..scene.data import Progress, Quality, Scene, Tile, View
+from ..scene.data import Quality, Scene, Tile, View
+from ..tasks import Progress
 from .arrays import free_memory
 from .decoder import MARGIN, summed
 from .film import BATCH, Exposure, Film, split_off

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import IrradiaError
-from ..formats import ENDINGS, ending_of
 from ..worker.calls import call
 
 CHOICES = {"quality": ["draft", "standard", "high"], "geometry": ["auto", "builtin", "network"]}
@@ -76,6 +75,8 @@ class Job:
         self._check_mode()
 
     def _check_mode(self) -> None:
+        from ..formats import ENDINGS, ending_of  # here, as the add-on's start must not wait for NumPy
+
         is_file = self.output.name.lower().endswith(ENDINGS)
         if self.is_sequence and is_file and not self.output.is_dir():
             raise IrradiaError(

@@ -258,9 +258,3 @@ class Frame:
 
     color: Array  # [H, W, 4] float32, premultiplied; it fills the view's window, with fewer pixels while coarse
     samples: int  # for each of the view's pixels; 0 while coarse
-
-
-@dataclass
-class Progress:
-    fraction: float
-    stage: str

@@ -22,7 +22,7 @@ from .. import processes
 from ..errors import IrradiaError
 from ..files import InUseError, locked, write_atomically
 from ..tasks import Task
-from ..worker.client import worker_command
+from ..worker.launch import worker_command
 from .builds import Build
 
 LONGEST_FILE = len("/Lib/site-packages/") + 171  # a licence in torch's wheel

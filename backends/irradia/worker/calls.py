@@ -13,7 +13,7 @@ from typing import Any
 from .. import processes
 from ..errors import IrradiaError
 from ..messages import Listener
-from .client import worker_command, worker_environment
+from .launch import worker_command, worker_environment
 
 
 def call(

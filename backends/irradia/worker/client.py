@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import signal
 import subprocess
 import sys
@@ -11,30 +10,18 @@ from collections import deque
 from collections.abc import Callable, Generator
 from contextlib import suppress
 from itertools import count
-from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any
 
 from ..errors import IrradiaError
 from ..processes import NO_WINDOW
-from ..scene.data import Frame, Progress, Scene, Tile, View
+from ..scene.data import Frame, Scene, Tile, View
+from ..tasks import Progress
+from .launch import worker_command, worker_environment
 from .protocol import Cancel, Close, Failed, Limit, Ready, Receiver, Render, Reply, Sender, Watch
 
 _PATIENCE_S = 0.05
-# glibc would hand each large tensor back to the system and fault it in again.
-_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**29), "MALLOC_TOP_PAD_": str(2**26)}
-# Torch's idle threads would spin on the cores that Dr.Jit needs next.
-TUNING = _ALLOCATOR | {"OMP_WAIT_POLICY": "PASSIVE"}
 _jobs = count()
-
-
-def worker_command(python: str | Path) -> list[str]:
-    """-I keeps out PYTHONPATH and the user's site-packages, where another torch may live."""
-    return [str(python), "-I", str(Path(__file__).with_name("__main__.py"))]
-
-
-def worker_environment(device: str) -> dict[str, str]:
-    return TUNING | dict(os.environ) | {"IRRADIA_DEVICE": device}
 
 
 class Worker:

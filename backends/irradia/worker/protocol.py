@@ -16,8 +16,9 @@ from typing import IO, Any
 import numpy as np
 
 from ..scene import data
-from ..scene.data import Array, Cloud, Frame, Image, Material, Mesh, Model, Progress, Scene, Tile, View
+from ..scene.data import Array, Cloud, Frame, Image, Material, Mesh, Model, Scene, Tile, View
 from ..splats.data import Splats
+from ..tasks import Progress
 
 
 @dataclass
@@ -81,10 +82,23 @@ class Failed:
 
 
 _MESSAGES = Render, Watch, Limit, Cancel, Close, Ready, Reply, Failed
-_DATA = ("Mesh", "Image", "Material", "Model", "Lamp", "Limits", "Scene", "Camera", "View", "Tile", "Frame", "Progress")
+_DATA = (
+    "SplatModel",
+    "Aperture",
+    "Mesh",
+    "Image",
+    "Material",
+    "Model",
+    "Lamp",
+    "Limits",
+    "Scene",
+    "Camera",
+    "View",
+    "Tile",
+    "Frame",
+)
 _TYPES = {
-    kind.__name__: kind
-    for kind in (*_MESSAGES, Splats, Cloud, data.SplatModel, data.Aperture, *(getattr(data, name) for name in _DATA))
+    kind.__name__: kind for kind in (*_MESSAGES, Progress, Splats, Cloud, *(getattr(data, name) for name in _DATA))
 }
 _LENGTH = struct.Struct("<Q")
 Part = Mesh | Image | Material | Model | Cloud

@@ -13,7 +13,7 @@ from typing import Any
 
 from ..errors import explain
 from ..files import WEIGHTS
-from ..scene.data import Progress
+from ..tasks import Progress
 from . import llvm
 from .protocol import Failed, Ready, Receiver, Sender
 

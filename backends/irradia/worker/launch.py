@@ -1,0 +1,20 @@
+"""The command and the environment that start a worker."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+# glibc would hand each large tensor back to the system and fault it in again.
+_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**29), "MALLOC_TOP_PAD_": str(2**26)}
+# Torch's idle threads would spin on the cores that Dr.Jit needs next.
+TUNING = _ALLOCATOR | {"OMP_WAIT_POLICY": "PASSIVE"}
+
+
+def worker_command(python: str | Path) -> list[str]:
+    """-I keeps out PYTHONPATH and the user's site-packages, where another torch may live."""
+    return [str(python), "-I", str(Path(__file__).with_name("__main__.py"))]
+
+
+def worker_environment(device: str) -> dict[str, str]:
+    return TUNING | dict(os.environ) | {"IRRADIA_DEVICE": device}
