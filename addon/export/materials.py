@@ -79,7 +79,8 @@ def read_material(
     material: bpy.types.Material | None, load_image: ImageLoader, is_holdout: bool = False
 ) -> tuple[Material, list[Difference]]:
     def finished(surface: Shader) -> Material:
-        return compile_shader(held_out(surface) if is_holdout else surface)
+        is_sampled = not hasattr(material, "cycles") or material.cycles.emission_sampling != "NONE"  # type: ignore[union-attr]
+        return replace(compile_shader(held_out(surface) if is_holdout else surface), is_sampled=is_sampled)
 
     if not material:
         return finished(principled(0.8)), []

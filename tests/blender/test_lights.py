@@ -69,6 +69,13 @@ def test_emissive_mesh(floor, scale):
     assert_like_cycles()
 
 
+def test_an_emitter_that_shadow_rays_do_not_seek():
+    add("plane", size=6)
+    (glow := simple("Emission", Strength=2)).cycles.emission_sampling = "NONE"
+    add("cube", glow, size=1.2, location=(0, 0, 0.9))
+    assert_like_cycles()
+
+
 def test_textured_emitter(floor):
     stripes = image([[(1, 0, 0, 1), (0, 0, 0, 1), (0, 0.5, 1, 1)]])
     look = material(lambda tree: node(tree, "Emission", {0: node(tree, "TexImage", image=stripes), 1: 4}))

@@ -9,7 +9,7 @@ import numpy as np
 from ..errors import IrradiaError
 from ..scene.data import Array, Lamp, Model, Ray
 from . import sampler
-from .arrays import Bool, Float, UInt32, Vec2, Vec3, dr, integers, unit
+from .arrays import Bool, Float, UInt32, Vec2, Vec3, dr, integers, uniform, unit
 from .geometry import Geometry, bindings
 from .materials import Arrival, Materials
 from .rays import Hit
@@ -34,6 +34,7 @@ COLUMNS = 24
 
 MIN_RADIUS = 1e-4  # stands in for a point or a parallel beam, in metres or radians
 MAX_GLOWING = 5_000_000  # with instances; their lottery's tickets must count exactly in floats
+_ALL_EMISSION_SAMPLES = 2**21
 _EMISSION_SAMPLES = 16
 
 
@@ -86,7 +87,10 @@ def triangle_rows(
                 offsets[binding] = count + copies * (high - low) - low
                 count += len(copies) * (high - low)
                 if count > MAX_GLOWING:
-                    raise IrradiaError(f"The scene has more than the limit of {MAX_GLOWING:,} emissive triangles.")
+                    raise IrradiaError(
+                        f"The scene has more than the limit of {MAX_GLOWING:,} emissive triangles. "
+                        "Set their material's Emission Sampling to None."
+                    )
                 columns = np.arange(low, high), first_instance + copies[:, None], material, binding[:, None]
                 parts.append(np.stack(np.broadcast_arrays(*columns)).reshape(4, -1))
         first_instance += len(copies)
@@ -103,15 +107,17 @@ def triangle_rows(
     (a, b, c), _, placement = geometry.corners(Hit(Float(1), Vec2(0), triangles, instances))
     cross = dr.cross(b - a, c - a) * placement[12]
     direction = dr.select(lane % 2 == 0, -unit(cross), unit(cross))
+    # Bounced rays make up for what these miss, and small triangles vary little.
+    samples = uniform(min(max(_ALL_EMISSION_SAMPLES // count, 1), _EMISSION_SAMPLES), UInt32)
 
     def add(i: UInt32, total: Vec3) -> tuple[UInt32, Vec3]:
         hit = Hit(Float(1), in_triangle(sampler.point(i, UInt32(0))), triangles, instances)
         arrival = Arrival(direction, UInt32(int(Ray.DIFFUSE)), UInt32(1))
         surface = materials.evaluate(indices, geometry.locate(hit, direction), arrival, Bool(True))
-        return i + 1, total + dr.maximum(surface.emission, 0) / _EMISSION_SAMPLES
+        return i + 1, total + dr.maximum(surface.emission, 0) / Float(samples)
 
     state = dr.zeros(UInt32, 2 * count), dr.zeros(Vec3, 2 * count)
-    _, emission = dr.while_loop(state, lambda i, _: i < _EMISSION_SAMPLES, add, mode="symbolic")
+    _, emission = dr.while_loop(state, lambda i, _: i < samples, add, mode="symbolic")
     outputs = [a, b - a, c - a, unit(cross), emission, dr.norm(cross) / 2]
     dr.eval(outputs)
     rows[:, : FRONT.stop] = np.concatenate([values.numpy() for values in outputs[:-1]]).T[::2]
