@@ -29,7 +29,9 @@ def colmap(folder, name, save):
     images = f"# Küche\n1 1 0 0 0 0 0 3 1 a.png\n\n2 0 1 0 0 1 0 3 1 {name}\n\n"
     for part, text in (("cameras", "# Küche\n1 PINHOLE 64 48 50 50 32 24\n"), ("images", images), ("points3D", "#\n")):
         (folder / f"{part}.txt").write_bytes(save(text))
-    return calibration.read(folder, [Photo(name, str(folder / name), (64, 48))])[0][name][1].matrix()
+    lens, pose = calibration.read(folder, [Photo(name, str(folder / name), (64, 48))])[0][name]
+    assert lens.params.tolist() == [50, 50, 32, 24]
+    return pose.matrix()
 
 
 def transforms(folder, name, save):

@@ -5,6 +5,7 @@ from pathlib import Path
 import bpy
 import numpy as np
 import pytest
+from mathutils import Quaternion
 from splat_samples import SHARED, assert_close, covariances, matched, needs_shared, random_splats
 from studio import add, aim, assign, centroid, link, material, node, render, set_world, simple
 
@@ -186,6 +187,20 @@ def test_splats_in_a_panorama(scene, load):
             for picture in (flat, bent)
         )
         np.testing.assert_allclose(np.arctan(x / 32) * 128 / np.pi, y, atol=0.5)
+
+
+@pytest.mark.skipif(attributes.IS_NATIVE, reason="this Blender draws splats itself")
+def test_each_stand_in_lies_across_its_splats_two_longest_axes(load):
+    obj = load(random_splats(70))
+    splats = attributes.read(obj.data)
+    geometry = obj.evaluated_get(bpy.context.evaluated_depsgraph_get()).evaluated_geometry()
+    quads = np.array([vertex.co for vertex in geometry.mesh.vertices]).reshape(-1, 4, 3)
+    assert not np.ptp(quads[70:], axis=1).any()
+    for quad, position, scales, rotation, opacity in zip(
+        quads, splats.positions, splats.scales, splats.rotations, splats.opacities, strict=False
+    ):
+        local, reach = (quad - position) @ Quaternion(rotation).to_matrix(), np.sqrt(max(2 * np.log(opacity / 0.03), 0))
+        np.testing.assert_allclose(abs(local), [reach * scales * (scales > scales.min())] * 4, atol=1e-5)
 
 
 @native

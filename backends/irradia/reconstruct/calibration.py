@@ -114,7 +114,8 @@ def read(path: Path, photos: Sequence[Photo]) -> tuple[dict[str, Placement], pyc
     for photo in photos:
         parts = [text(part) for part in Path(photo.path).parts]
         if image := next((by_name.get(n) for i in (3, 2, 1) if (n := "/".join(parts[-i:])) in by_name), None):
-            image.name, found[photo.name] = photo.name, (image.camera, image.cam_from_world())
+            lens = pycolmap.Camera(image.camera.todict())  # the image's own dies with the model
+            image.name, found[photo.name] = photo.name, (lens, image.cam_from_world())
     return found, model
 
 
