@@ -6,6 +6,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -149,10 +150,9 @@ def compare(job: dict[str, Any], tell: Callable[[float, str], None]) -> Report:
     output.mkdir(parents=True, exist_ok=True)
     tempfile.TemporaryFile(dir=output).close()  # a folder that cannot be written fails now, not after the renders
     _prepare(job)
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, ExitStack() as together:
         report = _measure(job, Path(scratch), tell)
         report.save(Path(scratch))
         for name in FILES:
-            with replacing(output / name) as partial:
-                shutil.copyfile(Path(scratch, name), partial)
+            shutil.copyfile(Path(scratch, name), together.enter_context(replacing(output / name)))
     return report

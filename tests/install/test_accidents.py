@@ -8,7 +8,8 @@ import sys
 import time
 from collections import Counter
 from contextlib import suppress
-from itertools import islice
+from functools import partial
+from itertools import count, islice, takewhile
 
 import person_samples
 import photo_samples
@@ -16,7 +17,7 @@ import psutil
 import pytest
 from splat_samples import random_splats
 
-from irradia import formats
+from irradia import cli, formats
 from irradia.errors import Cancelled, IrradiaError
 from irradia.reconstruct import Job, reconstruct
 from irradia.reconstruct.rooms import Room
@@ -114,33 +115,52 @@ def person(folder):
     return person_samples.write_calibrated(folder, [0]), {"mode": "person", "budget": 20_000, "quality": "draft"}
 
 
-def strikes(job):
-    """Runs the job again and again. Yields each stage once it has been cancelled, killed and starved of disk there."""
+def strikes(run, pattern):
+    """Runs a job again and again. Yields each stage once it has been cancelled, killed and starved of disk there."""
     struck = Counter()
 
     def strike(kind, value):
         nonlocal stage
-        label = kind == "progress" and re.match(r"\d/\d ([^,]*)", value[1])
+        label = kind == "progress" and re.match(pattern, value[1])
         if label and not stage and struck[label[1]] < 3:
-            (worker,) = [each for each in psutil.Process().children() if "--call" in each.cmdline()]
             struck[stage := label[1]] += 1
             if struck[stage] == 1:
                 raise Cancelled
-            worker.kill() if struck[stage] == 2 else worker.rlimit(psutil.RLIMIT_FSIZE, (100, 100))
+            for each in psutil.Process().children(recursive=True):
+                each.kill() if struck[stage] == 2 else each.rlimit(psutil.RLIMIT_FSIZE, (100, 100))
 
     while True:
         stage = None
         with pytest.raises((Cancelled, IrradiaError)):
-            reconstruct(job, strike)
+            run(strike)
         if struck[stage] == 3:
             yield stage
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("capture", "count", "last"), [(photos, 7, "Refining"), (panoramas, 7, "Refining"), (person, 3, "Making frames")]
+    ("command", "pattern", "last"),
+    [("render", r"Frame \d+: ([^,]*)", "Sampling"), ("compare", r"(\w+)", "Finding")],
 )
-def test_every_accident_at_every_stage_of_a_reconstruction(capture, count, last, tmp_path, out, request):
+def test_every_accident_at_every_stage_of_a_render(command, pattern, last, demo, out, monkeypatch, tmp_path):
+    arguments = ["-o", out / "a.png"] if command == "render" else ["-o", out, "--samples", 8]
+    options = cli._parser().parse_args(map(str, [command, demo, *arguments, "--size", "160x90"]))
+    scene, runs = demo.read_bytes(), count()
+
+    def run(listen):
+        monkeypatch.setenv("IRRADIA_CACHE", str(tmp_path / str(next(runs))))  # a stored reference would skip a stage
+        monkeypatch.setattr(cli, "_show", listen)
+        cli._in_blender(options)
+
+    assert len(list(takewhile(last.__ne__, strikes(run, pattern)))) >= 2
+    assert demo.read_bytes() == scene
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("capture", "stages", "last"), [(photos, 7, "Refining"), (panoramas, 7, "Refining"), (person, 3, "Making frames")]
+)
+def test_every_accident_at_every_stage_of_a_reconstruction(capture, stages, last, tmp_path, out, request):
     """What is left still gives a result."""
     given, options = capture(tmp_path / "given")
     output = out / "a.ply"
@@ -148,7 +168,7 @@ def test_every_accident_at_every_stage_of_a_reconstruction(capture, count, last,
         request.getfixturevalue("person_models")
         output = tmp_path / "frames"
     job = Job([given], output, colmap=out / "model", report=out / "report.json", work=tmp_path / "work", **options)
-    assert list(islice(strikes(job), count))[-1] == last
+    assert list(islice(strikes(partial(reconstruct, job), r"\d/\d ([^,]*)"), stages))[-1] == last
     assert [file.name for file in (tmp_path / "frames").glob("*")] == ["sequence.json"] * (capture is person)
     job.output, job.colmap, job.report = output if capture is person else tmp_path / "b.ply", None, None
     assert reconstruct(job).report["splats"] == len(formats.read(next(output.glob("*.ply"), job.output))[0]) > 1000
