@@ -106,7 +106,6 @@ def test_computed(scene, kind):
 def on_a_ring(build):
     look = assign(material(lambda tree: shown(tree, build(tree))), pass_index=2)
     ring = add("torus", look, smooth=True, rotation=(0.5, 0.2, 0.3), location=(0.2, 0.1, 0.1))
-    bpy.context.scene.cycles.samples = 32
     return assign(ring, scale=(1, 0.8, 1.3), color=(0.9, 0.5, 0.2, 0.7), pass_index=3, name="Réif")
 
 
