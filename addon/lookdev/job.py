@@ -34,7 +34,8 @@ def _view(context: bpy.types.Context) -> tuple[dict[str, Any], float]:
     region = [region for region in context.area.regions if region.type == "WINDOW"][-1]
     camera = read_camera(region.data, np.array([[-1, -1], [1, 1]]))
     hidden = [obj.name_full for obj in context.view_layer.objects if not obj.visible_get(viewport=space)]
-    view = vars(camera) | {"world_from_camera": camera.world_from_camera.tolist(), "hidden": hidden}
+    view = {name: getattr(camera, name) for name in ("window", "orthographic", "clip_m")}
+    view |= {"world_from_camera": camera.world_from_camera.tolist(), "hidden": hidden}
     return view, region.width / region.height
 
 
