@@ -60,7 +60,8 @@ VERSIONS["gsplat"] = next((found.version for found in metadata.distributions(nam
 mi.set_log_level(mi.LogLevel.Error)
 
 dr.set_backend("cuda" if DEVICE.type == "cuda" else "llvm")
-dr.set_flag(dr.JitFlag.OptimizeLoops, False)  # it traces loops twice, on every frame, and LLVM does as well unaided
+# Dr.Jit traces a loop twice, on every frame, to simplify it; and even without this if part of its state never changes.
+dr.set_flag(dr.JitFlag.OptimizeLoops, False)
 
 from drjit.auto.ad import Array2f as Vec2  # noqa: E402
 from drjit.auto.ad import Array3f as Vec3  # noqa: E402

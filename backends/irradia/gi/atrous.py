@@ -67,7 +67,11 @@ def _neighbourhood(shape: torch.Size, step: tuple[int, int]) -> list[tuple[UInt3
 
 def carry(states: list[Tensor], guides: Tensor, flow: Tensor, stops: Tensor, step: tuple[int, int]) -> list[Tensor]:
     """`exchange` without gradients. All of the states flow as the first does, so parts of its light stay parts."""
-    shape, weights = guides.shape[:3], [dr.opaque(Float, stop) for stop in stops.tolist()]
+    # Trained constants are compiled in, which spares a launch for each.
+    shape, weights = (
+        guides.shape[:3],
+        [uniform(stop) if stops.requires_grad else Float(stop) for stop in stops.tolist()],
+    )
     indices = _neighbourhood(shape, step)
     rows = [[load(state, i) for i, _ in indices] for state in states]
     here, *partners = (

@@ -23,27 +23,28 @@ class Beacons:
         self._table, self._count = Table(self.rows), uniform(len(self.rows), UInt32)
 
     def _cone(self, index: UInt32, position: Vec3, normal: Vec3) -> tuple[Vec3, Float, Float]:
-        """A beacon's axis, 1 - cos(half angle), and the light expected from it."""
+        """A beacon's axis, 1 - cos(half angle), and the light expected from it for each unit of that."""
         *centre, radius, brightness = self._table.row(index)[:5]
         offset = Vec3(centre) - position
         inverse = dr.rsqrt(dr.squared_norm(offset) + 1e-20)
-        sine = dr.minimum(radius * inverse, 1)
-        opening = sine * sine / (1 + dr.safe_sqrt(1 - sine * sine))
+        square = dr.square(sine := dr.minimum(radius * inverse, 1))
+        opening = square * (0.5 + square * (0.125 + 0.375 * square * square))  # near enough, with no root or division
         facing = dr.clip(dr.dot(offset, normal) * inverse + 0.3 * sine, 0, 1)
-        return offset * inverse, opening, 2 * brightness * opening * facing
+        return offset * inverse, opening, 2 * brightness * facing
 
     def sample(self, position: Vec3, normal: Vec3, u: Vec2) -> Vec3:
         """A direction towards a beacon, or else a cosine-weighted one."""
 
         def add(index: UInt32, total: Float) -> tuple[UInt32, Float]:
-            return index + 1, total + self._cone(index, position, normal)[2]
+            _, opening, level = self._cone(index, position, normal)
+            return index + 1, total + opening * level
 
         total = dr.while_loop((UInt32(0), Float(0)), lambda i, _: i < self._count, add, mode="symbolic")[1]
         share = _share(total)
 
         def search(index: UInt32, left: Float, *_: object) -> tuple[UInt32, Float, Vec3, Float, Float]:
-            axis, opening, light = self._cone(index, position, normal)
-            return index + 1, left - light, axis, opening, light
+            axis, opening, level = self._cone(index, position, normal)
+            return index + 1, left - opening * level, axis, opening, opening * level
 
         state = UInt32(0), u.x / share * total, Vec3(0), Float(0), Float(1)
         _, left, axis, opening, light = dr.while_loop(
@@ -55,9 +56,9 @@ class Beacons:
 
     def pdf(self, position: Vec3, normal: Vec3, direction: Vec3) -> Float:
         def add(index: UInt32, total: Float, density: Float) -> tuple[UInt32, Float, Float]:
-            axis, opening, light = self._cone(index, position, normal)
-            inside = (dr.squared_norm(direction - axis) <= 2 * opening) & (light > 0)
-            return index + 1, total + light, density + dr.select(inside, light * dr.inv_two_pi / opening, 0)
+            axis, opening, level = self._cone(index, position, normal)
+            inside = dr.squared_norm(direction - axis) <= 2 * opening
+            return index + 1, total + opening * level, density + dr.select(inside, level * dr.inv_two_pi, 0)
 
         state = UInt32(0), Float(0), Float(0)
         _, total, density = dr.while_loop(state, lambda i, *_: i < self._count, add, mode="symbolic")

@@ -21,6 +21,7 @@ from .fused import Row, pixelwise
 # after the albedo is multiplied back, and evens out the anti-aliasing.
 LEVELS = ((1, False), (2, True), (5, False), (8, True), (21, False), (3, True), (1, False))
 MARGIN = 32  # pixels; light from further away has next to no weight
+_MOST_GAIN = 1.025  # more would bring fireflies back as blotches
 _LEARNED_GUIDES, _INPUTS = 4, 20
 _HAS_BFLOAT16 = (
     torch.cuda.is_bf16_supported(including_emulation=False)
@@ -86,9 +87,8 @@ class Decoder(nn.Module):
         """
         # Brightness is judged against the surroundings, which makes every input free of exposure.
         totals = pixelwise(_totals, film)[0].permute(0, 3, 1, 2)
-        around = interpolate(_blurred(avg_pool2d(totals, ALIGN)), scale_factor=ALIGN, mode="bilinear").permute(
-            0, 2, 3, 1
-        )
+        usual = _blurred(avg_pool2d(totals, ALIGN))
+        around = _enlarged(usual)
         inputs, moments = pixelwise(_inputs, film, around)
         moments = avg_pool2d(moments.permute(0, 3, 1, 2), 4, 2, 1, count_include_pad=False).permute(0, 2, 3, 1)
         if self.network:
@@ -102,6 +102,7 @@ class Decoder(nn.Module):
         for level, ((stride, diagonal), flow, stops) in enumerate(zip(LEVELS, flows, self.stops.exp(), strict=True)):
             if level == len(LEVELS) - 1:
                 states = [pixelwise(_with_albedo, *each)[0] for each in zip((film, *riders), states, strict=True)]
+                states = states if self.training else _restored(states, usual[:, :1])
             for step in ((stride, stride), (stride, -stride)) if diagonal else ((0, stride), (stride, 0)):
                 rule = guides, flow, stops.reshape(-1), step
                 states = carry(states, *rule) if riders else [exchange(states[0], *rule)]
@@ -114,6 +115,21 @@ def summed(parts: Tensor) -> Tensor:
 
 def _blurred(image: Tensor) -> Tensor:
     return avg_pool2d(image, 3, 1, 1, count_include_pad=False)
+
+
+def _enlarged(image: Tensor) -> Tensor:
+    return interpolate(image, scale_factor=ALIGN, mode="bilinear").permute(0, 2, 3, 1)
+
+
+def _restored(states: list[Tensor], measured: Tensor) -> list[Tensor]:
+    """Distrusting bright samples loses about 1% of the light. Each region gets back what its samples had."""
+    means = avg_pool2d(states[0].permute(0, 3, 1, 2), ALIGN)
+    decoded = _blurred(means[:, [0, 1, 2, 4, 5, 6]].sum(1, keepdim=True) / 3)
+    gain = _enlarged(((_blurred(measured) + 1e-20) / (_blurred(decoded) + 1e-20)).clamp(1 / _MOST_GAIN, _MOST_GAIN))
+    for state in states:
+        state[..., :3] *= gain
+        state[..., 4:7] *= gain
+    return states
 
 
 def _albedos(film: Film) -> list[Vec3]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -222,22 +222,28 @@ class Exposure:
         channels = film.torch().reshape(height, width, CHANNELS)
         return torch.cat([channels, parts.torch().reshape(height, width, -1)], dim=2) if self.splits else channels
 
-    def _first_surface(self, path: Path) -> tuple[Path, Point, Surface[Vec3], Vec3, Vec3]:
+    def _first_surface(self, start: Path) -> tuple[Path, Point, Surface[Vec3], Vec3, Vec3]:
         """Passes through cut-outs, so that the G-buffer holds what is really seen. Then the light of lamps, and sky."""
         stage = self._stage
 
-        def advance(path: Path, point: Point, surface: Surface[Vec3], lamps: Vec3, *_: Any) -> tuple[Any, ...]:
+        def advance(
+            changed: dict[str, Any], point: Point, surface: Surface[Vec3], lamps: Vec3, *_: Any
+        ) -> tuple[Any, ...]:
+            path = replace(start, **changed)
             flight = paths.fly(stage, path, coherent=True)
             point = stage.geometry.locate(flight.hit, path.direction)
             surface = stage.surface(point, path.arrival, path.alive)
             cut_out = path.alive & (dr.min(surface.transparent) > 0.999) & (dr.max(surface.emission) <= 0)
             path = dr.select(cut_out, paths.pass_through(stage, path, point, surface), path)
             sky = dr.select(self._transparent, 0, flight.sky)
-            return path, point, surface, lamps + flight.lamps, sky, cut_out & path.alive
+            return path.along_the_ray(), point, surface, lamps + flight.lamps, sky, cut_out & path.alive
 
         blank = Surface(*(Vec3(0) for _ in fields(Surface)))
-        state = path, dr.zeros(Point), blank, Vec3(0), Vec3(0), Bool(True)
-        return dr.while_loop(state, lambda *state: state[-1], advance, mode="symbolic")[:-1]
+        state = dr.copy(start.along_the_ray()), dr.zeros(Point), blank, Vec3(0), Vec3(0), Bool(True)
+        changed, point, surface, lamps, sky, _ = dr.while_loop(
+            state, lambda *state: state[-1], advance, mode="symbolic"
+        )
+        return replace(start, **changed), point, surface, lamps, sky
 
     def _gather(self, path: Path) -> _Gathered:
         """Flies the path, and ends it on the tokens if it can."""
@@ -254,14 +260,14 @@ class Exposure:
 
     def _first_bounce(self, uv: Vec2, pixel: UInt32, index: UInt32, queue: _Queue) -> tuple[Film, list[Float]]:
         """Also returns the split channels."""
-        stage, grid = self._stage, self._grid
+        stage, grid, none = self._stage, self._grid, uniform([0.0] * 3, Vec3)  # see `arrays` on loops
         camera = self._lens.path(uv, lambda: sampler.point(index, self._seed + 5))
 
         def opacity() -> Float:
             return 1 - grey(stage.transmittance(camera.origin, camera.direction, camera.reach, Ray.CAMERA, Bool(True)))
 
         alpha = when(self._transparent, opacity, Float(1))
-        path, point, surface, lamps, sky = self._first_surface(dr.copy(camera))
+        path, point, surface, lamps, sky = self._first_surface(camera)
 
         def shade() -> tuple[Film, Vec3, Vec3]:
             bounce, after = paths.scatter(stage, path, point, surface, index, self._seed, self._beacons)
@@ -276,7 +282,7 @@ class Exposure:
                 direct=bounce.lamps + found.lamps * share,
                 ambient=ambient + found.tokens * share,
                 specular=specular + found.tokens * (1 - share),
-                beyond=Vec3(0),
+                beyond=none,
                 emission=lamps + bounce.emission,
                 diffuse_albedo=bounce.diffuse_albedo,
                 specular_albedo=bounce.specular_albedo,

@@ -7,6 +7,7 @@ read the tokens; with none to read, this is a plain path tracer.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 from ..scene.data import Ray
 from ..scene.surface import Surface
@@ -44,6 +45,11 @@ class Path:
 
     def count(self, shift: int) -> Float:
         return Float((self.counts >> shift) & 255)
+
+    def along_the_ray(self) -> dict[str, Any]:
+        """The fields that change with no bounce."""
+        names = "origin", "reach", "behind", "absorption", "throughput", "footprint", "counts", "alive"
+        return {name: getattr(self, name) for name in names}
 
     @property
     def depth(self) -> Float:

@@ -55,7 +55,7 @@ class Training:
 
     def decoder(self, width: int, steps: int, start: Decoder | None = None) -> Decoder:
         torch.manual_seed(0)
-        decoder = start.requires_grad_() if start else Model(Architecture(0, 0, width)).decoder
+        decoder = start.requires_grad_().train() if start else Model(Architecture(0, 0, width)).decoder
 
         def loss(random: np.random.Generator) -> Tensor:
             chosen = random.integers(len(self.pictures), size=_CROPS_IN_BATCH)
