@@ -37,7 +37,7 @@ def _translate(node: Node) -> Any:
     if source.type == "BEVEL":
         raise Unsupported(f"{source.bl_label} is left out", node.normal())
     if source.type == "SHADERTORGB":
-        raise Unsupported(f"{source.bl_label} gives black, as it does in Cycles", ZERO)
+        return node.note(f"{source.bl_label} counts as unconnected, as it does in Cycles")
     is_direction = node.output.type == "VECTOR"
     raise Unsupported(f"{source.bl_label} is replaced by a constant", lift(0 if is_direction else 0.5))
 

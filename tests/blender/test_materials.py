@@ -88,6 +88,16 @@ def test_mix_through_a_group_reroutes_and_a_muted_node():
     assert_like_cycles()
 
 
+def test_shader_to_rgb_counts_as_unconnected():
+    def build(tree):
+        glow = node(tree, "Emission", {"Color": (0.1, 0.6, 0.3, 1)})
+        plug(tree, node(tree, "ShaderToRGB", {0: node(tree, "BsdfDiffuse")}), glow.inputs["Color"])
+        return glow
+
+    add("cube", material(build))
+    assert_like_cycles()
+
+
 @pytest.mark.parametrize("ray", ["Is Camera Ray", "Is Shadow Ray", "Is Diffuse Ray"])
 def test_light_path(ray):
     def build(tree):

@@ -8,6 +8,7 @@ All work is kept in FOLDER, so running it again does only what is missing.
 from __future__ import annotations
 
 import argparse
+from copy import deepcopy
 from functools import cached_property
 from pathlib import Path
 
@@ -104,7 +105,11 @@ def main() -> None:
     if arguments.start:
         model = Model.load(arguments.start)
         width = model.architecture.decoder
-        training.save("full", model, training.decoder(width, arguments.decoder_steps, model.decoder), width)
+        trained = training.decoder(width, arguments.decoder_steps, deepcopy(model.decoder))
+        # Halfway, it keeps what only the earlier scenes taught, and beats both ends.
+        for own, other in zip(model.decoder.parameters(), trained.parameters(), strict=True):
+            own.lerp_(other.detach(), 0.5)
+        training.save("full", model, model.decoder, width)
     else:
         training.all_parts(arguments.decoder_steps, arguments.transport_steps)
     print(f"To ship them, copy {arguments.folder / 'weights' / 'full.safetensors'} to assets/gi.safetensors.")
