@@ -70,7 +70,8 @@ FEATURES = {
 def seconds(arguments: list[str], given: Path) -> float:
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, *(each.replace("{given}", given.resolve().as_posix()) for each in arguments)]
-        variables, started = os.environ | {"IRRADIA_CACHE": str(Path(folder, "cache"))}, time.perf_counter()
+        variables = os.environ | {"IRRADIA_CACHE": str(Path(folder, "cache")), "BLENDER_USER_RESOURCES": folder}
+        started = time.perf_counter()
         printed = subprocess.check_output(command, cwd=folder, env=variables, text=True, stderr=subprocess.DEVNULL)
         own = re.search(r"Seconds: ([\d.]+)", printed)
         return float(own[1]) if own else time.perf_counter() - started

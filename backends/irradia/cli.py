@@ -13,8 +13,6 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from platformdirs import user_cache_path
-
 from . import __version__, cache
 from .blender import BACKEND, run_script
 from .errors import IrradiaError
@@ -175,7 +173,7 @@ def _in_blender(options: argparse.Namespace) -> None:
             Path(addon.origin).with_name("headless.py"),
             [str(BACKEND), str(job_file)],
             options.blender,
-            user_cache_path("irradia") / "blender",
+            cache.folder().absolute() / "blender",
             check_cancel=lambda: None,
             listen=_show,
             variables={"IRRADIA_PYTHON": _worker_python(), "IRRADIA_DEVICE": options.device},
