@@ -30,7 +30,6 @@ LIGHT_PASSES = (
     "diffuse_indirect",
     "glossy_direct",
     "glossy_indirect",
-    "glossy_color",
     "emission",
     "environment",
 )
@@ -234,7 +233,7 @@ class View:
     filter_width: float = 1.5
     exposure: float = 1.0  # a factor
     transparent: bool = False
-    passes: list[str] = field(default_factory=list)  # beside "color": "depth", "normal", "albedo" and LIGHT_PASSES
+    passes: list[str] = field(default_factory=list)  # also "depth", "normal", "albedo", "glossy_color", LIGHT_PASSES
     seed: int = 0
     afresh: bool = False  # whether it must come out the same whatever was rendered before it
 

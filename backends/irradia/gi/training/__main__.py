@@ -104,12 +104,11 @@ def main() -> None:
     training.render_examples(with_transport=not arguments.start)
     if arguments.start:
         model = Model.load(arguments.start)
-        width = model.architecture.decoder
-        trained = training.decoder(width, arguments.decoder_steps, deepcopy(model.decoder))
+        trained = training.decoder(model.architecture.decoder, arguments.decoder_steps, deepcopy(model.decoder))
         # Halfway, it keeps what only the earlier scenes taught, and beats both ends.
         for own, other in zip(model.decoder.parameters(), trained.parameters(), strict=True):
             own.lerp_(other.detach(), 0.5)
-        training.save("full", model, model.decoder, width)
+        model.save(arguments.folder / "weights" / "full.safetensors")
     else:
         training.all_parts(arguments.decoder_steps, arguments.transport_steps)
     print(f"To ship them, copy {arguments.folder / 'weights' / 'full.safetensors'} to assets/gi.safetensors.")
