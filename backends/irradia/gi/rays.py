@@ -13,12 +13,14 @@ from typing import Any
 import numpy as np
 
 from ..scene.data import Array, Mesh, Model, Ray, digest
-from .arrays import Bool, Float, UInt32, Vec2, Vec3, dr, integers, mi, uniform
+from .arrays import DEVICE, Bool, Float, UInt32, Vec2, Vec3, dr, integers, mi, uniform
 
 FAR = 1e30
 # A model's instances are merged only while their copies stay below this many triangles.
 MERGED_COPIES = 50_000
 MERGED_TOTAL = 4_000_000
+# OptiX traces two scenes in one kernel only if they share a binding table, which keeps the rows of every earlier one.
+_MOST_STALE_BINDINGS = 100_000
 
 
 @dataclass
@@ -64,6 +66,7 @@ class Rays:
         self._merged_states: list[str] | None = None
         self._loose_states: list[str] | None = None
         self._groups: dict[str, Any] = {}
+        self._bindings = 0
 
     def update(self, models: list[Model], see_through: list[bool], afresh: bool) -> None:
         """Rebuilds the layers that changed. `see_through` says which models may let a ray pass.
@@ -90,7 +93,7 @@ class Rays:
 
         first = np.cumsum([0] + [len(model.world_from_object) for model in models])
         merged_states, loose_states = ([states[models[i].name] for i in layer] for layer in (merged, loose))
-        if merged_states != self._merged_states:
+        if merged_states != self._merged_states or self._bindings > _MOST_STALE_BINDINGS + 2 * len(self._groups):
             self._merge([models[i] for i in merged])
         if loose_states != self._loose_states:
             self._instantiate([models[i] for i in loose])
@@ -119,6 +122,8 @@ class Rays:
         self._merged = mi.load_dict({"type": "scene", "mesh": mesh})
         self._owner = integers(np.repeat(np.arange(len(sizes), dtype=np.uint32), sizes))
         self._start = integers(np.cumsum([0, *sizes]))
+        if DEVICE.type == "cuda":
+            self._loose_states, self._bindings = None, 0
 
     def _instantiate(self, models: list[Model]) -> None:
         def group(mesh: Mesh) -> Any:
@@ -134,7 +139,9 @@ class Rays:
         groups = {f"g{key}": group for key, group in self._groups.items()}
         groups["g"] = mi.load_dict({"type": "shapegroup", "mesh": _nothing()})
         instances |= {f"i{len(placed) + i}": {"type": "instance", "group": groups["g"]} for i in (0, 1)}
-        self._loose = mi.load_dict({"type": "scene", **groups, **instances}, parallel=False, optimize=False)
+        host = {"host": self._merged} if DEVICE.type == "cuda" else {}
+        self._loose = mi.load_dict({"type": "scene", **host, **groups, **instances}, parallel=False, optimize=False)
+        self._bindings += len(groups) * len(host)
         order = np.argsort([int(shape.id()[1:]) for shape in self._loose.shapes()])[: len(placed)]
         self._pointers = dr.reinterpret_array(UInt32, self._loose.shapes_dr()).numpy()[order]
 
