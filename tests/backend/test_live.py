@@ -12,7 +12,7 @@ import torch
 from sets import picture, terrain, two_rooms, view_from
 
 from irradia.gi import interrupt
-from irradia.gi.arrays import DEVICE
+from irradia.gi.arrays import ON_GPU
 from irradia.gi.channels import Channels
 from irradia.gi.renderer import Budget, Renderer
 from irradia.gi.training import shapes
@@ -150,7 +150,7 @@ def test_an_edit_sends_only_what_changed():
 
 def test_closing_a_view_frees_the_device(renderer):
     def allocated():
-        return -torch.cuda.mem_get_info()[0] if DEVICE.type == "cuda" else psutil.Process().memory_info().rss
+        return -torch.cuda.mem_get_info()[0] if ON_GPU else psutil.Process().memory_info().rss
 
     def look(scene):
         channels = Channels(renderer.model)

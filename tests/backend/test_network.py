@@ -17,6 +17,7 @@ from scipy.spatial.transform import Rotation
 
 from irradia import formats
 from irradia.errors import IrradiaError
+from irradia.gi.arrays import DEVICE
 from irradia.reconstruct import Job, chunks, partition, photos, proof
 from irradia.reconstruct.pinhole import Pinhole
 from irradia.reconstruct.pipeline import Pipeline
@@ -180,7 +181,7 @@ class Known(chunks.Chunks):
         shots = []
         for pinhole in (self.true[index] for index in indices):
             rotation, eye = pinhole.rotation @ turn.as_matrix().T, scale * turn.apply(pinhole.position) + shift
-            depth = torch.tensor(np.stack([scale * samples.trace(pinhole)[1], np.ones((6, 8))])).float()
+            depth = torch.tensor(np.stack([scale * samples.trace(pinhole)[1], np.ones((6, 8))])).float().to(DEVICE)
             shots.append(
                 chunks.Shot(replace(pinhole, camera_from_world=np.column_stack([rotation, -rotation @ eye])), depth)
             )

@@ -54,12 +54,13 @@ def _choose(wanted: str) -> tuple[torch.device, str]:
 
 
 DEVICE, DEVICE_NAME = _choose(os.environ.get("IRRADIA_DEVICE", "auto"))
+ON_GPU = DEVICE.type == "cuda"
 VERSIONS = {"Python": platform.python_version(), "torch": torch.__version__, "Mitsuba": mi.__version__}
 VERSIONS |= {"Dr.Jit": dr.__version__, "LLVM": Path(os.environ[llvm.VARIABLE]).name}
 VERSIONS["gsplat"] = next((found.version for found in metadata.distributions(name="gsplat")), "not installed")
 mi.set_log_level(mi.LogLevel.Error)
 
-dr.set_backend("cuda" if DEVICE.type == "cuda" else "llvm")
+dr.set_backend("cuda" if ON_GPU else "llvm")
 # Dr.Jit traces a loop twice, on every frame, to simplify it; and even without this if part of its state never changes.
 dr.set_flag(dr.JitFlag.OptimizeLoops, False)
 
@@ -68,12 +69,20 @@ from drjit.auto.ad import Array3f as Vec3  # noqa: E402
 from drjit.auto.ad import Array4f as Vec4  # noqa: E402
 from drjit.auto.ad import ArrayXf, Bool, Float, Int32, UInt32  # noqa: E402
 
-__all__ = ["DEVICE", "DEVICE_NAME", "Bool", "Float", "Int32", "UInt32", "Vec2", "Vec3", "Vec4", "dr", "mi"]
+__all__ = ["DEVICE", "DEVICE_NAME", "ON_GPU", "Bool", "Float", "Int32", "UInt32", "Vec2", "Vec3", "Vec4", "dr", "mi"]
 
 
 def inverted(matrix: Array) -> Array:
     """NumPy's inverse would wake its own threads, which then spin on the kernels' cores."""
     return torch.tensor(matrix, dtype=torch.float64).inverse().numpy()
+
+
+def to_host(tensor: torch.Tensor) -> Array:
+    """From a GPU it comes by way of pinned memory, which is several times as fast."""
+    copy = tensor.contiguous().to("cpu", non_blocking=True)
+    if tensor.is_cuda:
+        torch.cuda.synchronize()
+    return copy.numpy()
 
 
 def free_memory() -> None:

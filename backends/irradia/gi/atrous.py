@@ -5,13 +5,14 @@ What leaves one pixel enters the other, so a pass neither loses nor makes light.
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from .arrays import Float, Int32, UInt32, Vec3, dr, uniform
-from .fused import Row, gradients, load, store
+from .fused import Reader, Row, gradients, launch
 
 SIGNALS = 3
 # A pixel's rows:
@@ -50,10 +51,9 @@ def _flux(ours: Row, theirs: Row, shares: Row) -> Row:
     return [(b - a) * shares[channel // 4] for channel, (a, b) in enumerate(zip(ours, theirs, strict=True))]
 
 
-def _neighbourhood(shape: torch.Size, step: tuple[int, int]) -> list[tuple[UInt32, UInt32]]:
+def _neighbourhood(pixel: UInt32, layout: list[Int32]) -> list[tuple[UInt32, UInt32]]:
     """The full-size and half-size index of each pixel, then of its two partners. At the rim it is its own partner."""
-    height, width, up, across = (uniform(value, Int32) for value in (*shape[1:], *step))
-    pixel = dr.arange(Int32, shape.numel())
+    (height, width, up, across), pixel = layout, Int32(pixel)
     line = Int32((Float(pixel) + 0.5) / Float(width))  # integer division does not vectorise
     x, y = pixel - line * width, line - Int32((Float(line) + 0.5) / Float(height)) * height
 
@@ -65,21 +65,31 @@ def _neighbourhood(shape: torch.Size, step: tuple[int, int]) -> list[tuple[UInt3
     return [moved(Int32(0), Int32(0)), moved(up, across), moved(-up, -across)]
 
 
+@lru_cache(64)
+def _layout(size: tuple[int, ...], step: tuple[int, int]) -> list[Int32]:
+    return [uniform(value, Int32) for value in (*size, *step)]
+
+
+def _weights(stops: Reader) -> Row:
+    """Evaluated first, so that no lane has to gather them."""
+    weights = stops(UInt32(0))
+    dr.eval(weights)
+    return weights
+
+
 def carry(states: list[Tensor], guides: Tensor, flow: Tensor, stops: Tensor, step: tuple[int, int]) -> list[Tensor]:
     """`exchange` without gradients. All of the states flow as the first does, so parts of its light stay parts."""
-    # Trained constants are compiled in, which spares a launch for each.
-    shape, weights = (
-        guides.shape[:3],
-        [uniform(stop) if stops.requires_grad else Float(stop) for stop in stops.tolist()],
-    )
-    indices = _neighbourhood(shape, step)
-    rows = [[load(state, i) for i, _ in indices] for state in states]
-    here, *partners = (
-        (row, load(guides, i), load(flow, half)) for row, (i, half) in zip(rows[0], indices, strict=True)
-    )
-    ahead, behind = (_shares(here, partner, weights) for partner in partners)
-    terms = (zip(own, _flux(own, one, ahead), _flux(own, other, behind), strict=True) for own, one, other in rows)
-    return store([[a + b + c for a, b, c in each] for each in terms], shape)
+    layout = _layout(guides.shape[1:3], step)
+
+    def kernel(pixel: UInt32, guides: Reader, flow: Reader, stops: Reader, *states: Reader) -> list[Row]:
+        weights, indices = _weights(stops), _neighbourhood(pixel, layout)
+        rows = [[state(i) for i, _ in indices] for state in states]
+        here, *partners = ((row, guides(i), flow(half)) for row, (i, half) in zip(rows[0], indices, strict=True))
+        ahead, behind = (_shares(here, partner, weights) for partner in partners)
+        terms = (zip(own, _flux(own, one, ahead), _flux(own, other, behind), strict=True) for own, one, other in rows)
+        return [[a + b + c for a, b, c in each] for each in terms]
+
+    return launch(kernel, guides.shape[:3], guides, flow, stops, *states)
 
 
 class _Exchange(torch.autograd.Function):
@@ -92,21 +102,25 @@ class _Exchange(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, outer: Tensor) -> tuple[Tensor | None, ...]:
         """Each pixel differentiates the two pairs that it is in by its own rows alone, so nothing is scattered."""
-        state, guides, flow, stops = ctx.saved_tensors
-        shape, outer = state.shape[:3], outer.contiguous()
-        indices = _neighbourhood(shape, ctx.step)
-        here, *partners = ((load(state, i), load(guides, i), load(flow, half)) for i, half in indices)
-        ours, *theirs = (load(outer, i) for i, _ in indices)
-        weights = load(stops, indices[0][0] & uniform(0, UInt32))
+        layout, shape, stops = _layout(outer.shape[1:3], ctx.step), outer.shape[:3], ctx.saved_tensors[3]
 
-        def objective() -> Float:
-            total = sum(a * b for a, b in zip(here[0], ours, strict=True))
-            for partner, grad in zip(partners, theirs, strict=True):
-                flux = _flux(here[0], partner[0], _shares(here, partner, weights))
-                total += sum(f * (a - b) for f, a, b in zip(flux, ours, grad, strict=True))
-            return total
+        def kernel(
+            pixel: UInt32, state: Reader, guides: Reader, flow: Reader, stops: Reader, outer: Reader
+        ) -> list[Row]:
+            indices, weights = _neighbourhood(pixel, layout), stops(pixel & uniform(0, UInt32))
+            here, *partners = ((state(i), guides(i), flow(half)) for i, half in indices)
+            ours, *theirs = (outer(i) for i, _ in indices)
 
-        by_state, by_guides, by_flow, by_stops = store(gradients([*here, weights], objective), shape)
+            def objective() -> Float:
+                total = sum(a * b for a, b in zip(here[0], ours, strict=True))
+                for partner, grad in zip(partners, theirs, strict=True):
+                    flux = _flux(here[0], partner[0], _shares(here, partner, weights))
+                    total += sum(f * (a - b) for f, a, b in zip(flux, ours, grad, strict=True))
+                return total
+
+            return gradients([*here, weights], objective)
+
+        by_state, by_guides, by_flow, by_stops = launch(kernel, shape, *ctx.saved_tensors, outer)
         by_flow = by_flow[:, ::2] + by_flow[:, 1::2]
         by_stops = stops.new_full((shape.numel(),), 0.5) @ by_stops.reshape(-1, len(stops))  # each pair came twice
         return by_state, by_guides, by_flow[:, :, ::2] + by_flow[:, :, 1::2], by_stops, None

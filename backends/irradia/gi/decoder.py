@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d, interpolate
 
 from . import interrupt
-from .arrays import DEVICE, Float, Vec3, dr, grey
+from .arrays import DEVICE, ON_GPU, Float, Vec3, dr, grey
 from .atrous import GUIDES, SIGNALS, carry, exchange
 from .film import ALIGN, Film
 from .fused import Row, pixelwise
@@ -25,7 +25,7 @@ _MOST_GAIN = 1.025  # more would bring fireflies back as blotches
 _LEARNED_GUIDES, _INPUTS = 4, 20
 _HAS_BFLOAT16 = (
     torch.cuda.is_bf16_supported(including_emulation=False)
-    if DEVICE.type == "cuda"
+    if ON_GPU
     else bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 )
 

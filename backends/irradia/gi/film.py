@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -13,18 +14,19 @@ from torch import Tensor
 from ..scene.data import LIGHT_PASSES, Ray, View
 from ..scene.surface import Surface
 from . import interrupt, paths, sampler
-from .arrays import Bool, Float, UInt32, Vec2, Vec3, dr, grey, luminance, mi, read_row, uniform, when
+from .arrays import ON_GPU, Bool, Float, UInt32, Vec2, Vec3, dr, grey, luminance, mi, read_row, uniform, when
 from .beacons import Beacons
 from .geometry import Point
 from .grid import Grid
 from .lens import Lens, PixelFilter
 from .paths import Path
 from .rays import Hit
+from .replay import replayed
 from .stage import Stage
 
-BATCH = 2**21  # samples in one kernel launch, which cannot be interrupted
+BATCH = 2 ** (23 if ON_GPU else 21)  # samples in one kernel launch, which cannot be interrupted
 NO_DEPTH = 1e10  # as in Cycles' Depth pass
-_FOLLOWED_PER_LANE = 16
+_FOLLOWED_PER_LANE, _QUEUE_WIDTH = 4 if ON_GPU else 24, 36
 ALIGN = 8  # the decoder halves the film three times
 _BLOCK = 4  # neighbouring lanes take a square of pixels
 
@@ -129,22 +131,25 @@ def _rebuild(like: Any, leaves: Iterator[Float]) -> Any:
     return next(leaves) != 0 if dr.is_mask_v(like) else dr.reinterpret_array(type(like), next(leaves))
 
 
+@dataclass
 class _Queue:
     """Unfinished samples, packed so that the kernel that follows them has no idle lanes."""
 
-    WIDTH = 36
+    rows: Float
+    length: UInt32
 
-    def __init__(self, capacity: int) -> None:
-        self._rows, self.length = dr.empty(Float, capacity * self.WIDTH), uniform(0, UInt32)
+    @staticmethod
+    def of(capacity: int) -> _Queue:
+        return _Queue(dr.empty(Float, capacity * _QUEUE_WIDTH), uniform(0, UInt32))
 
     def push(self, sample: _Unfinished, active: Bool) -> None:
         leaves = _flatten(sample)
         row = [dr.select(v, Float(1), 0) if dr.is_mask_v(v) else dr.reinterpret_array(Float, v) for v in leaves]
         slot = dr.scatter_inc(self.length, UInt32(0), active)
-        dr.scatter(self._rows, mi.ArrayXf(row + [Float(0)] * (self.WIDTH - len(row))), slot, active)
+        dr.scatter(self.rows, mi.ArrayXf(row + [Float(0)] * (_QUEUE_WIDTH - len(row))), slot, active)
 
     def get(self, slot: UInt32) -> _Unfinished:
-        return _rebuild(dr.zeros(_Unfinished), iter(read_row(self._rows, self.WIDTH, slot)))
+        return _rebuild(dr.zeros(_Unfinished), iter(read_row(self.rows, _QUEUE_WIDTH, slot)))
 
 
 class Exposure:
@@ -184,19 +189,38 @@ class Exposure:
 
     def depth_m(self, x: int, y: int, width: int, height: int) -> Tensor:
         """[H, W, 1], through the centre of each pixel."""
-        lane, across = dr.arange(UInt32, width * height), uniform(width, UInt32)
-        place = Vec2(Float(lane % across), Float(lane // across)) + uniform([x + 0.5, y + 0.5], Vec2)
-        path, point, *_ = self._first_surface(self._lens.path(place / self._size))
-        return dr.select(path.alive, self._lens.depth_m(point.position), NO_DEPTH).torch().reshape(height, width, 1)
+        corner = uniform([x + 0.5, y + 0.5], Vec2)
+
+        def depth() -> Float:
+            lane, across = dr.arange(UInt32, width * height), uniform(width, UInt32)
+            place = Vec2(Float(lane % across), Float(lane // across)) + corner
+            path, point, *_ = self._first_surface(self._lens.path(place / self._size))
+            return dr.select(path.alive, self._lens.depth_m(point.position), NO_DEPTH)
+
+        return replayed(depth).torch().reshape(height, width, 1)
 
     def _sample(self, x: int, y: int, width: int, height: int, samples: int) -> Tensor:
+        corner = uniform(x, UInt32), uniform(y, UInt32)
+        film, parts, queue = replayed(partial(self._begin, corner, width, height, samples, self.splits))
+        interrupt.check()
+        if unfinished := queue.length[0]:
+            lanes = 2 ** (unfinished // _FOLLOWED_PER_LANE + 1).bit_length()  # few sizes, so that they are replayed
+            film, parts = replayed(partial(self._follow, queue, lanes, film, parts, uniform(1 / samples)))
+            interrupt.check()
+        channels = film.torch().reshape(height, width, CHANNELS)
+        return torch.cat([channels, parts.torch().reshape(height, width, -1)], dim=2) if self.splits else channels
+
+    def _begin(
+        self, corner: tuple[UInt32, UInt32], width: int, height: int, samples: int, splits: bool
+    ) -> tuple[Float, Float, _Queue]:
+        """The film and its split channels after each sample's first bounce, and the samples that go on."""
         count = width * height
         lane, across = dr.arange(UInt32, count), uniform(width // _BLOCK, UInt32)
         block = lane // _BLOCK**2
         column, row = block % across * _BLOCK + lane % _BLOCK, block // across * _BLOCK + lane // _BLOCK % _BLOCK
         pixel = row * across * _BLOCK + column
-        column, row = column + uniform(x, UInt32), row + uniform(y, UInt32)
-        queue, total = _Queue(count * samples), uniform(samples, UInt32)
+        column, row = column + corner[0], row + corner[1]
+        queue, total = _Queue.of(count * samples), uniform(samples, UInt32)
         first_index, weight = sampler.z_order(column, row) * total, dr.rcp(Float(total))
 
         def add(i: UInt32, sums: list[Float]) -> tuple[UInt32, list[Float]]:
@@ -209,18 +233,10 @@ class Exposure:
 
         state = dr.zeros(UInt32, count), [Float(0) for _ in range(9 + _SPANS[-1][0])]
         _, sums = dr.while_loop(state, lambda i, _: (i < total) & interrupt.may_go_on(lane), add, mode="symbolic")
-        film, parts = (
-            dr.empty(Float, CHANNELS * count),
-            dr.empty(Float, _SPLIT_CHANNELS * (count if self.splits else 1)),
-        )
+        film, parts = dr.empty(Float, CHANNELS * count), dr.empty(Float, _SPLIT_CHANNELS * (count if splits else 1))
         dr.scatter(film, mi.ArrayXf([*sums[9:], Float(total), Float(0), Float(0)]), pixel)
         dr.scatter(parts, mi.ArrayXf([*sums[:9], Float(0), Float(0), Float(0)]), pixel, self._splits)
-        dr.eval(film, parts, queue.length)
-        interrupt.check()
-        if unfinished := queue.length[0]:
-            self._follow(queue, unfinished, film, parts, weight)
-        channels = film.torch().reshape(height, width, CHANNELS)
-        return torch.cat([channels, parts.torch().reshape(height, width, -1)], dim=2) if self.splits else channels
+        return film, parts, queue
 
     def _first_surface(self, start: Path) -> tuple[Path, Point, Surface[Vec3], Vec3, Vec3]:
         """Passes through cut-outs, so that the G-buffer holds what is really seen. Then the light of lamps, and sky."""
@@ -303,10 +319,9 @@ class Exposure:
         film, ambient, specular = when(path.alive, shade, (empty, Vec3(0), Vec3(0)))
         return film, [*ambient, *specular, *sky]
 
-    def _follow(self, queue: _Queue, count: int, film: Float, parts: Float, weight: Float) -> None:
+    def _follow(self, queue: _Queue, lanes: int, film: Float, parts: Float, weight: Float) -> tuple[Float, Float]:
         """Carries the unfinished samples to their ends. A lane takes the next one as soon as it is free."""
-        stage, lanes = self._stage, -(-count // _FOLLOWED_PER_LANE) + 1
-        end, stride = uniform(count, UInt32), uniform(lanes, UInt32)
+        stage, end, stride = self._stage, queue.length, uniform(lanes, UInt32)
 
         def add(target: Float, start: UInt32, colors: list[Vec3]) -> Bool:
             for channel, value in enumerate(value for color in colors for value in color):
@@ -350,5 +365,4 @@ class Exposure:
 
         state = dr.arange(UInt32, lanes), dr.zeros(_Unfinished, lanes)
         dr.while_loop(state, unfinished, step, mode="symbolic")
-        dr.eval(film, parts)
-        interrupt.check()
+        return film, parts

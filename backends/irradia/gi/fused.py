@@ -7,6 +7,7 @@ Eager torch is slower at the same arithmetic, as each operation passes over memo
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -14,23 +15,46 @@ from torch import Tensor
 
 from . import interrupt
 from .arrays import Float, UInt32, dr, mi, read_row
+from .replay import replayed
 
 Row = list[Float]
+Reader = Callable[[UInt32], Row]  # of a tensor's rows, by their index
+
+
+def _reader(tensor: Tensor) -> Reader:
+    return partial(read_row, Float(tensor.detach().reshape(-1)), tensor.shape[-1])
 
 
 def load(tensor: Tensor, index: UInt32) -> Row:
-    return read_row(Float(tensor.detach().reshape(-1)), tensor.shape[-1], index)
+    return _reader(tensor)(index)
+
+
+def _packed(rows: list[Row], count: int) -> list[Float]:
+    padded = [row + [Float(0)] * (-len(row) % 4) for row in rows]
+    targets = [dr.empty(Float, count * len(row)) for row in padded]
+    for target, row in zip(targets, padded, strict=True):
+        dr.scatter(target, mi.ArrayXf(row), dr.arange(UInt32, count))
+    dr.eval(targets)
+    return targets
+
+
+def _tensors(targets: list[Float], shape: torch.Size) -> list[Tensor]:
+    interrupt.check()
+    return [target.torch().reshape(*shape, -1) for target in targets]
 
 
 def store(rows: list[Row], shape: torch.Size) -> list[Tensor]:
     """Evaluates rows of a lane for each pixel, into tensors of [*shape, C]. C is padded with zeros."""
-    padded = [row + [Float(0)] * (-len(row) % 4) for row in rows]
-    targets = [dr.empty(Float, shape.numel() * len(row)) for row in padded]
-    for target, row in zip(targets, padded, strict=True):
-        dr.scatter(target, mi.ArrayXf(row), dr.arange(UInt32, shape.numel()))
-    dr.eval(targets)
-    interrupt.check()
-    return [target.torch().reshape(*shape, -1) for target in targets]
+    return _tensors(_packed(rows, shape.numel()), shape)
+
+
+def launch(kernel: Callable[..., list[Row]], shape: torch.Size, *tensors: Tensor) -> list[Tensor]:
+    """As `store`, but `replayed`. The kernel takes each lane's pixel, and a `Reader` for each tensor."""
+    count, readers = shape.numel(), list(map(_reader, tensors))
+    # A recording tells arrays apart by their addresses, so it holds only while the same ones coincide.
+    addresses = [tensor.data_ptr() for tensor in tensors]
+    sharing = list(map(addresses.index, addresses))
+    return _tensors(replayed(lambda: _packed(kernel(dr.arange(UInt32, count), *readers), count), sharing), shape)
 
 
 def gradients(inputs: list[Row], objective: Callable[[], Float]) -> list[Row]:
@@ -43,25 +67,31 @@ def gradients(inputs: list[Row], objective: Callable[[], Float]) -> list[Row]:
 class _Pixelwise(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, function: Callable[..., list[Row]], *tensors: Tensor) -> tuple[Tensor, ...]:
-        ctx.function, shape = function, tensors[0].shape[:-1]
+        ctx.function = function
         ctx.save_for_backward(*tensors)
-        pixel = dr.arange(UInt32, shape.numel())
-        return tuple(store(function(*(load(tensor, pixel) for tensor in tensors)), shape))
+
+        def kernel(pixel: UInt32, *readers: Reader) -> list[Row]:
+            return function(*(read(pixel) for read in readers))
+
+        return tuple(launch(kernel, tensors[0].shape[:-1], *tensors))
 
     @staticmethod
     def backward(ctx: Any, *outer: Tensor) -> tuple[Tensor | None, ...]:
-        shape, needed = outer[0].shape[:-1], ctx.needs_input_grad[1:]
-        pixel = dr.arange(UInt32, shape.numel())
-        rows = [load(tensor, pixel) for tensor in ctx.saved_tensors]
+        function, needed = ctx.function, ctx.needs_input_grad[1:]
 
-        def objective() -> Float:
-            pairs = zip(ctx.function(*rows), outer, strict=True)
-            return sum(a * b for row, grad in pairs for a, b in zip(row, load(grad, pixel), strict=False))
+        def kernel(pixel: UInt32, *readers: Reader) -> list[Row]:
+            rows = [read(pixel) for read in readers]
 
-        found = iter(store(gradients([row for row, need in zip(rows, needed, strict=True) if need], objective), shape))
+            def objective() -> Float:
+                pairs = zip(function(*rows[: len(needed)]), rows[len(needed) :], strict=True)
+                return sum(a * b for row, grad in pairs for a, b in zip(row, grad, strict=False))
+
+            return gradients([row for row, need in zip(rows, needed, strict=False) if need], objective)
+
+        found = iter(launch(kernel, outer[0].shape[:-1], *ctx.saved_tensors, *outer))
         return None, *(next(found) if need else None for need in needed)
 
 
 def pixelwise(function: Callable[..., list[Row]], *tensors: Tensor) -> tuple[Tensor, ...]:
-    """`function` takes a row of each tensor, and returns a row of each result."""
+    """`function` takes a row of each tensor, and returns a row of each result. It is `replayed`."""
     return _Pixelwise.apply(function, *tensors)

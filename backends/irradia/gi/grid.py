@@ -7,6 +7,8 @@ Objects of only a few cells count as one object.
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 import torch
 
@@ -17,6 +19,7 @@ from .geometry import Point
 from .lens import Lens
 from .paths import leave
 from .rays import FAR
+from .replay import replayed
 from .stage import MATTE, Stage
 
 CELLS_PER_RADIUS = 12.0
@@ -29,10 +32,13 @@ _PROBES = 2048
 
 def _focus(stage: Stage, lens: Lens) -> tuple[Array, float]:
     """The middle of what a camera sees, and the radius in metres that holds half of it."""
-    path = lens.path(sampler.point(dr.arange(UInt32, 1024), UInt32(0)))
-    hit = stage.trace(path.origin, path.direction, path.reach, path.kind, Bool(True), coherent=True)
-    positions, found = path.origin + path.direction * hit.distance, hit.found
-    dr.eval(positions, found)
+
+    def look() -> tuple[Vec3, Bool]:
+        path = lens.path(sampler.point(dr.arange(UInt32, 1024), UInt32(0)))
+        hit = stage.trace(path.origin, path.direction, path.reach, path.kind, Bool(True), coherent=True)
+        return path.origin + path.direction * hit.distance, hit.found
+
+    positions, found = replayed(look)
     seen = positions.numpy().T[found.numpy()]
     if len(seen) < 2:
         return np.zeros(3), 1.0
@@ -54,6 +60,9 @@ class Grid:
 
     def gaps(self, lens: Lens) -> float:
         """The share of a camera's rays that, after a diffuse bounce, reach a patch that has not been measured."""
+        return float(replayed(partial(self._misses, lens)).torch().mean())
+
+    def _misses(self, lens: Lens) -> Float:
         stage, lane = self._stage, dr.arange(UInt32, _PROBES)
         path = lens.path(sampler.point(lane, UInt32(0)))
         first = stage.trace(path.origin, path.direction, path.reach, path.kind, path.alive, coherent=False)
@@ -62,7 +71,7 @@ class Grid:
         hit = stage.trace(leave(point, direction), direction, Float(FAR), UInt32(int(Ray.DIFFUSE)), first.found, False)
         point = stage.geometry.locate(hit, direction)
         lands = first.found & hit.found & stage.has(point, MATTE)
-        return float(Float(lands & ~self.read(self.locate(point)[0], lands)[1]).torch().mean())
+        return Float(lands & ~self.read(self.locate(point)[0], lands)[1])
 
     def relative(self, position: Vec3) -> Vec3:
         """From the centre, in radii."""

@@ -17,8 +17,8 @@ from .arrays import DEVICE, Bool, Int32, UInt32, dr
 T = TypeVar("T")
 
 _shared = torch.zeros(16, dtype=torch.int32, device=DEVICE)
-_flag = Int32(_shared)
-_shared = _flag.torch()  # the kernels' own memory, whether or not the line above made a copy
+FLAG = Int32(_shared)
+_shared = FLAG.torch()  # the kernels' own memory, whether or not the line above made a copy
 _lock = threading.Lock()
 _is_requested = _is_allowed = False
 
@@ -46,7 +46,7 @@ def clear() -> None:
 
 def may_go_on(lane: UInt32) -> Bool:
     """For a kernel's loop condition. Follow the kernel with `check`, as its results may be incomplete."""
-    return dr.gather(Int32, _flag, lane & 15) == 0
+    return dr.gather(Int32, FLAG, lane & 15) == 0
 
 
 def check() -> None:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ..scene.data import Array, Mesh, Model, Ray, digest
-from .arrays import DEVICE, Bool, Float, UInt32, Vec2, Vec3, dr, integers, mi, uniform
+from .arrays import ON_GPU, Bool, Float, UInt32, Vec2, Vec3, dr, integers, mi, uniform
 
 FAR = 1e30
 # A model's instances are merged only while their copies stay below this many triangles.
@@ -47,6 +47,17 @@ def _shape(positions: Array, triangles: Array) -> Any:
 def _nothing() -> Any:
     """A shape that no ray can hit. A layer of no shapes, or of one instance, would need kernels of its own."""
     return _shape(np.zeros((3, 3)), np.arange(3)[None])
+
+
+def _handles(scene: Any) -> tuple[Any, ...]:
+    """What kernels read of a scene: OptiX's hierarchy and binding table, or Embree's, its two functions and its shapes.
+
+    They stand for it in `replayed`. Given the scene itself, Dr.Jit would visit every shape at each launch.
+    """
+    kinds = [mi.UInt64] * 2 if ON_GPU else [mi.UInt64] * 3 + [UInt32]
+    with dr.scoped_set_flag(dr.JitFlag.EnableObjectTraversal):
+        indices = dr.detail.collect_indices(scene)
+    return tuple(dr.detail.update_indices(kind(0), [index]) for kind, index in zip(kinds, indices, strict=False))
 
 
 def _ray(origin: Vec3, direction: Vec3, reach: Float) -> Any:
@@ -120,9 +131,10 @@ class Rays:
             vertices += len(positions[-1])
         mesh = _shape(np.concatenate(positions), np.concatenate(triangles)) if models else _nothing()
         self._merged = mi.load_dict({"type": "scene", "mesh": mesh})
+        self._merged_handles = _handles(self._merged)
         self._owner = integers(np.repeat(np.arange(len(sizes), dtype=np.uint32), sizes))
         self._start = integers(np.cumsum([0, *sizes]))
-        if DEVICE.type == "cuda":
+        if ON_GPU:
             self._loose_states, self._bindings = None, 0
 
     def _instantiate(self, models: list[Model]) -> None:
@@ -139,8 +151,9 @@ class Rays:
         groups = {f"g{key}": group for key, group in self._groups.items()}
         groups["g"] = mi.load_dict({"type": "shapegroup", "mesh": _nothing()})
         instances |= {f"i{len(placed) + i}": {"type": "instance", "group": groups["g"]} for i in (0, 1)}
-        host = {"host": self._merged} if DEVICE.type == "cuda" else {}
+        host = {"host": self._merged} if ON_GPU else {}
         self._loose = mi.load_dict({"type": "scene", **host, **groups, **instances}, parallel=False, optimize=False)
+        self._loose_handles = _handles(self._loose)[::3]  # the others are the merged scene's
         self._bindings += len(groups) * len(host)
         order = np.argsort([int(shape.id()[1:]) for shape in self._loose.shapes()])[: len(placed)]
         self._pointers = dr.reinterpret_array(UInt32, self._loose.shapes_dr()).numpy()[order]

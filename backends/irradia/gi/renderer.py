@@ -13,7 +13,7 @@ import torch
 from ..errors import is_out_of_memory
 from ..scene.data import Quality, Scene, Tile, View
 from ..tasks import Progress
-from .arrays import free_memory
+from .arrays import ON_GPU, free_memory, to_host
 from .decoder import MARGIN, summed
 from .film import BATCH, Exposure, Film, split_off
 from .lens import PixelFilter
@@ -23,7 +23,7 @@ from .splat_proxy import SplatProxies
 from .stage import Stage
 from .transport import Transport
 
-TILE = 1024  # pixels on a side, at most
+TILE = 2048 if ON_GPU else 1024  # pixels on a side, at most
 _SMALL_TILE = 192  # once memory has run out
 _HALF_RAW_SAMPLES = 2048  # at which a picture is half decoded and half its plain mean
 
@@ -122,7 +122,7 @@ class Renderer:
                 else:
                     passes = self.develop(result, exposure, view, part)
                     rows, columns = part.in_picture
-                    arrays = {name: image[part.in_film].contiguous().cpu().numpy() for name, image in passes.items()}
+                    arrays = {name: to_host(image[part.in_film]) for name, image in passes.items()}
                     yield Tile(columns.start, rows.start, arrays)
 
     def develop(self, channels: torch.Tensor, exposure: Exposure, view: View, part: Window) -> dict[str, torch.Tensor]:

@@ -11,6 +11,7 @@ import numpy as np
 from ..scene.data import Material, Ray, Scene
 from ..scene.program import may_have
 from ..scene.surface import FIELDS, Surface
+from . import interrupt
 from .arrays import Bool, Float, UInt32, Vec3, dr, integers, uniform, when
 from .emitters import triangle_rows
 from .geometry import Geometry, Point
@@ -37,7 +38,7 @@ def _traits(material: Material) -> int:
 
 class Stage:
     def __init__(self) -> None:
-        albedo_table()  # here, as it cannot be evaluated while a kernel is being traced
+        self._shared = albedo_table(), interrupt.FLAG  # what else its kernels read, for `replayed`
         self.geometry, self._rays = Geometry(), Rays()
         self._materials: Materials | None = None
         self._key = self._world_key = ""

@@ -16,6 +16,7 @@ from .grid import Grid
 from .lens import Lens
 from .model import Model
 from .patches import gather_patches
+from .replay import replayed
 from .stage import Stage
 from .walks import CELL, DIRECTION, LAMPS, LENGTH, NORMAL, POSITION, SHADOW_RAY_SKY, SKY, WEIGHT, Records, walk
 
@@ -114,5 +115,5 @@ class Transport:
         if distance == 0:
             return True
         origin, direction = (uniform(v.tolist(), Vec3) for v in (start, (end - start) / distance))
-        passing = self._stage.transmittance(origin, direction, uniform(distance), Ray.CAMERA, Bool(True))
-        return bool(dr.max(passing)[0] > 0)
+        stage, reach = self._stage, uniform(distance)
+        return replayed(lambda: dr.max(stage.transmittance(origin, direction, reach, Ray.CAMERA, Bool(True))))[0] > 0

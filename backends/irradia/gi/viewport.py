@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from ..scene.data import Frame, Scene, View
+from .arrays import to_host
 from .film import Exposure, Film
 from .history import steadied
 from .interrupt import patiently
@@ -118,4 +119,4 @@ class Viewport:
 
     def _shown(self, color: Tensor, view: View, samples: int) -> Frame:
         self._last, self.samples = (color, view), samples
-        return Frame(color.cpu().numpy(), samples)
+        return Frame(to_host(color), samples)

@@ -7,6 +7,7 @@ patch that one bounced ray reaches. So patches are measured where light really l
 from __future__ import annotations
 
 from dataclasses import dataclass, fields
+from functools import partial
 
 import torch
 
@@ -17,6 +18,7 @@ from .beacons import Beacons
 from .grid import Grid
 from .lens import Lens
 from .paths import Path
+from .replay import replayed
 from .stage import Stage
 
 RECORDS_PER_WALKER = 32
@@ -64,9 +66,23 @@ class _Walker:
 def walk(stage: Stage, grid: Grid, lens: Lens, count: int, seed: int) -> Records:
     """At most `count` records."""
     walkers = max(count // RECORDS_PER_WALKER, 16)
-    total = walkers * RECORDS_PER_WALKER
-    lane, base_seed, width = dr.arange(UInt32, walkers), uniform(seed * 4096, UInt32), uniform(walkers, UInt32)
     unsteered = Beacons()  # beacons would crowd each patch's records into its brightest corner
+    starts, ends = replayed(partial(_walk, stage, grid, lens, unsteered, walkers, uniform(seed * 4096, UInt32)))
+    interrupt.check()
+    start, end = starts.torch().reshape(-1, 24), ends.torch().reshape(-1, 12)
+    key, part, target = (column.contiguous().view(torch.int32) for column in (start[:, 22], start[:, 23], end[:, 11]))
+    kept = key.nonzero()[:, 0]
+    values = torch.cat([start[:, :16], end[:, :11], start[:, 16:20]], dim=1).index_select(0, kept)
+    values.nan_to_num_(0, 0, 0)
+    _tame_flukes(values[:, SKY])
+    return Records(key[kept], part[kept], target[kept], values)
+
+
+def _walk(
+    stage: Stage, grid: Grid, lens: Lens, beacons: Beacons, walkers: int, base_seed: UInt32
+) -> tuple[Float, Float]:
+    """Each record's two rows: what is known where it starts, and where its ray ends."""
+    total, lane, width = walkers * RECORDS_PER_WALKER, dr.arange(UInt32, walkers), uniform(walkers, UInt32)
     starts, ends = dr.zeros(Float, 24 * total), dr.zeros(Float, 12 * total)
 
     def write(target: Float, values: list[Float], row: UInt32, active: Bool) -> None:
@@ -102,7 +118,7 @@ def walk(stage: Stage, grid: Grid, lens: Lens, count: int, seed: int) -> Records
         path = dr.select(opens, _as_if_gathered(stage, path), path)
 
         surface = stage.surface(point, path.arrival, path.alive)
-        bounce, after = paths.scatter(stage, path, point, surface, lane, seed, unsteered)
+        bounce, after = paths.scatter(stage, path, point, surface, lane, seed, beacons)
         albedos = [*bounce.diffuse_albedo, *bounce.specular_albedo]
         row = [
             *point.position,
@@ -131,15 +147,7 @@ def walk(stage: Stage, grid: Grid, lens: Lens, count: int, seed: int) -> Records
         return (walker.recording | has_room) & interrupt.may_go_on(lane)
 
     dr.while_loop((dr.zeros(_Walker, walkers),), unfinished, step, mode="symbolic")
-    dr.eval(starts, ends)
-    interrupt.check()
-    start, end = starts.torch().reshape(total, 24), ends.torch().reshape(total, 12)
-    key, part, target = (column.contiguous().view(torch.int32) for column in (start[:, 22], start[:, 23], end[:, 11]))
-    kept = key.nonzero()[:, 0]
-    values = torch.cat([start[:, :16], end[:, :11], start[:, 16:20]], dim=1).index_select(0, kept)
-    values.nan_to_num_(0, 0, 0)
-    _tame_flukes(values[:, SKY])
-    return Records(key[kept], part[kept], target[kept], values)
+    return starts, ends
 
 
 def _tame_flukes(light: torch.Tensor) -> None:

@@ -77,7 +77,7 @@ def project(
     )
     window = (-pi, pi, -pi / 2, pi / 2) if equirectangular else camera.window
     left, right, bottom, top, near, far, width, height = (uniform(float(v)) for v in (*window, *camera.clip_m, *size))
-    finer = uniform(DILATION / shrunk**2)
+    finer, is_shrunk, orthographic = uniform(DILATION / shrunk**2), shrunk != 1, camera.orthographic
 
     def flatten(local: Vec3) -> tuple[Float, Float, Float, Vec3, Vec3]:
         """The place in the window, the depth, and that place's two gradients."""
@@ -88,7 +88,7 @@ def project(
             upward = Vec3(-x * y, level, -z * y) * (dr.rsqrt(level) / squared)
             around = dr.atan2(x, dr.select(level > 1e-6 * squared, -z, 1))
             return around, dr.atan2(y, dr.sqrt(level)), dr.sqrt(squared), Vec3(-z, 0, x) / level, upward
-        if camera.orthographic:
+        if orthographic:
             return x, y, -z, Vec3(1, 0, 0), Vec3(0, 1, 0)
         nearness = dr.rcp(dr.maximum(-z, dr.maximum(near, 1e-6)))
         u, v = x * nearness, y * nearness
@@ -109,10 +109,10 @@ def project(
         xx, yy = dr.squared_norm(xs) + DILATION, dr.squared_norm(ys) + DILATION
         # By the cross product, since xx * yy - xy² cancels for a needle.
         scale = dr.rcp(dr.squared_norm(dr.cross(xs, ys)) + DILATION * (xx + yy - DILATION))
-        if shrunk != 1:  # a larger picture dilates it less, so it covers less there
+        if is_shrunk:  # a larger picture dilates it less, so it covers less there
             spare = DILATION * (xx + yy - DILATION) - finer * (xx + yy - 2 * DILATION + finer)
             opacity = opacity * dr.sqrt(dr.maximum(1 - spare * scale, 1e-8))
-        direction = unit(ahead if camera.orthographic and not equirectangular else position - eye)
+        direction = unit(ahead if orthographic and not equirectangular else position - eye)
         weights = basis(*direction)[:bands]
         color = [dr.maximum(sum(w * c for w, c in zip(weights, sh[i::3], strict=False)) + 0.5, 0) for i in range(3)]
         opacity = dr.select((depth > near) & (depth < far) & (opacity > LEAST_ALPHA), opacity, 0)

@@ -10,7 +10,7 @@ from importlib.util import find_spec
 import torch
 from torch import Tensor
 
-from ..gi.arrays import DEVICE
+from ..gi.arrays import ON_GPU
 from .projection import CENTRE, CONIC, DEPTH, FEATURES, OPACITY, REACH
 
 _SIDE = 16
@@ -20,7 +20,7 @@ MOST_PAIRS = 2**27  # gsplat lists them all at once
 @cache
 def is_available() -> bool:
     """The first call on a machine compiles gsplat's kernels, for some minutes."""
-    if DEVICE.type != "cuda" or not find_spec("gsplat"):
+    if not ON_GPU or not find_spec("gsplat"):
         return False
     try:
         return import_module("gsplat.cuda._backend")._C is not None

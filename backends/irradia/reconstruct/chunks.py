@@ -17,7 +17,7 @@ from torch import Tensor
 
 from .. import cluster
 from ..errors import IrradiaError, is_out_of_memory
-from ..gi.arrays import DEVICE, free_memory
+from ..gi.arrays import DEVICE, ON_GPU, free_memory
 from ..scene.data import Array
 from ..tasks import in_parallel
 from . import partition
@@ -79,7 +79,7 @@ class Chunks:
         self.network, self.photos, self._similarity = network, photos, similarity
         self.framing = Band(network.shape.side) if photos[0].band else Framing(photos, network.shape.side)
         self.anchor = int(similarity.sum(axis=1).argmax())  # the one that most others resemble
-        free = torch.cuda.mem_get_info()[0] if DEVICE.type == "cuda" else psutil.virtual_memory().available
+        free = torch.cuda.mem_get_info()[0] if ON_GPU else psutil.virtual_memory().available
         each = _COPIES * 4 * network.shape.width * np.prod(self.framing.size) / PATCH**2
         self.most = int(np.clip(0.7 * free / each, 2, network.shape.most_views))
 

@@ -10,7 +10,7 @@ from safetensors import safe_open
 from torch import Tensor, nn
 from torch.nn.functional import gelu, scaled_dot_product_attention
 
-from ...gi.arrays import DEVICE
+from ...gi.arrays import DEVICE, ON_GPU
 from ..vggt.dinov2 import standardised
 from ..views import pixel_grid, size_of
 from .hiera import WIDTH, Encoder
@@ -19,7 +19,7 @@ OUTSIDE, INSIDE, TOP_LEFT, BOTTOM_RIGHT = range(4)  # what a prompt's point is
 
 
 def _is_half_quick() -> bool:
-    return torch.cuda.is_bf16_supported(False) if DEVICE.type == "cuda" else torch.cpu._is_avx512_bf16_supported()
+    return torch.cuda.is_bf16_supported(False) if ON_GPU else torch.cpu._is_avx512_bf16_supported()
 
 
 class _Mlp(nn.Module):
