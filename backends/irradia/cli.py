@@ -8,6 +8,7 @@ import importlib.util
 import json
 import os
 import re
+import signal
 import sys
 import tempfile
 from pathlib import Path
@@ -244,6 +245,7 @@ def _doctor(options: argparse.Namespace) -> None:
 def main() -> None:
     options = _parser().parse_args()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a farm's stop, too, removes partial files
     try:
         {"doctor": _doctor, "convert": _convert, "reconstruct": _reconstruct, "model": _model}.get(
             options.command, _in_blender

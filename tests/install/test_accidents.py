@@ -23,6 +23,7 @@ from irradia.reconstruct import Job, reconstruct
 from irradia.reconstruct.rooms import Room
 
 resource = pytest.importorskip("resource")
+HEEDING_CTRL_C = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
 
 
 def contents(folder):
@@ -68,6 +69,17 @@ def test_a_conversion_on_a_full_disk(tmp_path, out, name):
     assert_explained(start("convert", tmp_path / "in.ply", out / name, **on_a_disk_of(10_000)))
 
 
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_conversion_that_is_stopped_as_it_writes(tmp_path, out, stop):
+    formats.write(tmp_path / "in.ply", random_splats(100_000))
+    process = start("convert", tmp_path / "in.ply", out / "a.ply", "--ascii", **HEEDING_CTRL_C)
+    while not any(out.glob(".*.ply")):
+        assert process.poll() is None
+        time.sleep(0.005)
+    process.send_signal(stop)
+    assert process.wait(20) == 130
+
+
 @pytest.mark.parametrize("command", ["render", "compare"])
 @pytest.mark.parametrize("accident", ["worker", "cancel"])
 def test_a_render_that_is_cut_short(demo, out, command, accident):
@@ -78,7 +90,7 @@ def test_a_render_that_is_cut_short(demo, out, command, accident):
         out / "a.png" if command == "render" else out,
         "--size",
         "1920x1080",
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        **HEEDING_CTRL_C,
     )
     workers = []
     while not workers:
@@ -172,6 +184,16 @@ def test_every_accident_at_every_stage_of_a_reconstruction(capture, stages, last
     assert [file.name for file in (tmp_path / "frames").glob("*")] == ["sequence.json"] * (capture is person)
     job.output, job.colmap, job.report = output if capture is person else tmp_path / "b.ply", None, None
     assert reconstruct(job).report["splats"] == len(formats.read(next(output.glob("*.ply"), job.output))[0]) > 1000
+
+
+@pytest.mark.slow
+def test_a_disk_that_fills_at_the_last_write_replaces_none_of_the_outputs(tmp_path, out):
+    given, _ = photos(tmp_path / "given")
+    arguments = ["reconstruct", given, "--max-size", 96, "--steps", 0, "--work", tmp_path / "work"]
+    assert start(*arguments, "-o", tmp_path / "whole.ply").wait(120) == 0
+    extras = ["--colmap", out / "model", "--report", out / "report.json"]
+    for room in (100, (tmp_path / "whole.ply").stat().st_size - 1):
+        assert_explained(start(*arguments, "-o", out / "a.ply", *extras, **on_a_disk_of(room)))
 
 
 def test_a_killed_writer_leaves_no_partial_file(out):

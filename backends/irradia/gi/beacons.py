@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from .arrays import DEVICE, Float, Table, UInt32, Vec2, Vec3, around, dr, uniform
 
@@ -20,7 +21,11 @@ class Beacons:
     def __init__(self, rows: Tensor | None = None) -> None:
         """`rows` is [K, 5]: centre, radius, brightness."""
         self.rows = torch.zeros(0, 5, device=DEVICE) if rows is None else rows
-        self._table, self._count = Table(self.rows), uniform(len(self.rows), UInt32)
+        # Of one size, or `replayed` would trace anew whenever it matched another table's.
+        self._table, self._count = (
+            Table(pad(self.rows, (0, 0, 0, MOST - len(self.rows)))),
+            uniform(len(self.rows), UInt32),
+        )
 
     def _cone(self, index: UInt32, position: Vec3, normal: Vec3) -> tuple[Vec3, Float, Float]:
         """A beacon's axis, 1 - cos(half angle), and the light expected from it for each unit of that."""

@@ -56,9 +56,11 @@ class Geometry:
         linear = matrices[:, :3, :3]
         slot_counts = each([model.mesh.slot_count for model in models])
         size = np.linalg.norm(linear * self._extents[mesh][:, None], axis=(1, 2))
-        columns = [np.sign(np.linalg.det(linear)), size, np.cumsum(slot_counts) - slot_counts, mesh]
+        cofactors = np.cross(linear[:, [1, 2, 0]], linear[:, [2, 0, 1]])  # LAPACK would wake NumPy's threads
+        volume = (cofactors[:, 0] * linear[:, 0]).sum(axis=1)
+        columns = [np.sign(volume), size, np.cumsum(slot_counts) - slot_counts, mesh]
         self._instances = Table(np.column_stack([linear.reshape(-1, 9), matrices[:, :3, 3], *columns]))
-        self._inverses = Table(np.linalg.inv(linear).reshape(-1, 9))
+        self._inverses = Table(cofactors.transpose(0, 2, 1).reshape(-1, 9) / volume[:, None])
         infos = (np.zeros((n, 6)) if m.info is None else m.info for m, n in zip(models, counts, strict=True))
         self._infos = Table(np.concatenate([np.zeros((0, 6)), *infos]))
         self._first_triangle = integers(self._starts[mesh])

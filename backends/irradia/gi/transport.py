@@ -45,7 +45,7 @@ class Transport:
         found = walk(self._stage, self.grid, lens, records, self._seed)
         # Where a few bright spots light everything, their noise would show in the whole picture.
         if (wanted := min((_unevenness(found) / _TOLERATED_UNEVENNESS) ** 2, _MOST_EXTRA + 1)) > 1.5:
-            more = walk(self._stage, self.grid, lens, int((wanted - 1) * records), self._seed + 2**18)
+            more = walk(self._stage, self.grid, lens, round(2 * wanted - 2) * records // 2, self._seed + 2**18)
             found = more.joined(found, len(more) + len(found))
         return found
 

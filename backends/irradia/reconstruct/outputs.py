@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 import shutil
 import tempfile
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ import pycolmap
 
 from .. import cluster
 from ..errors import IrradiaError
-from ..files import check_room, replacing, write_atomically
+from ..files import check_room, replacing
 from ..scene.data import Array
 from .inputs import PHOTO_ENDINGS, VIDEO_ENDINGS, Inputs, text
 from .job import Job
@@ -47,20 +47,28 @@ def write_model(model: pycolmap.Reconstruction, folder: Path) -> None:
         check_room(path)
 
 
-def write_extras(
+@contextmanager
+def extras(
     job: Job,
     model: pycolmap.Reconstruction,
     matrix: Array,
     frames: Sequence[Photo],
     report: dict[str, Any],
-) -> None:
-    """The COLMAP model moves by the `matrix`. A video's `frames` go with it, as it would be of no use without them."""
-    if job.colmap:
-        with tempfile.TemporaryDirectory() as folder, ExitStack() as together:
+) -> Iterator[None]:
+    """Writes the COLMAP model and the report. They replace the earlier ones only once the block has written the splats.
+
+    The model moves by the `matrix`. A video's `frames` go with it, as it would be of no use without them.
+    """
+    with ExitStack() as together:
+        if job.colmap:
+            folder = Path(together.enter_context(tempfile.TemporaryDirectory()))
             (model := pycolmap.Reconstruction(model)).transform(pycolmap.Sim3d(matrix[:3]))
-            write_model(model, Path(folder))
-            files = {part.name: part for part in Path(folder).iterdir()}
+            write_model(model, folder)
+            files = {part.name: part for part in folder.iterdir()}
             for name, file in (files | {f"images/{each.name}": Path(each.path) for each in frames}).items():
                 shutil.copyfile(file, together.enter_context(replacing(job.colmap / name)))
-    if job.report:
-        write_atomically(job.report, json.dumps(report, indent=2, ensure_ascii=False).encode())
+        if job.report:
+            together.enter_context(replacing(job.report)).write_bytes(
+                json.dumps(report, indent=2, ensure_ascii=False).encode()
+            )
+        yield

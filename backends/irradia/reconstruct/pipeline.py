@@ -125,8 +125,8 @@ class Pipeline:
             report = self._report(splats, budget, steps)
             frames = [photo for photo in geometry.capture.photos if folder in Path(photo.path).parents]
             transform(splats, geometry.placing.model_from_stages)
-            formats.write(job.output, splats)
-            outputs.write_extras(job, geometry.cameras.model, geometry.placing.model_from_stages, frames, report)
+            with outputs.extras(job, geometry.cameras.model, geometry.placing.model_from_stages, frames, report):
+                formats.write(job.output, splats)
             if not job.work:
                 store.tidy(root)
         shown = [

@@ -177,8 +177,8 @@ class Sequencer:
             stage = Stage(placed, "frames", settings, stamp([HEAD_WEIGHTS]), str(job.output))
             with self._progress.stage("frames") as tell_share:
                 records = self._make(stage, tell_share)
-            outputs.write_extras(job, self._colmap(), take.model_from_take, [], report := self._report(records))
-            shown = self._shown(stage.folder)
+            with outputs.extras(job, self._colmap(), take.model_from_take, [], report := self._report(records)):
+                shown = self._shown(stage.folder)
             if not job.work:
                 store.tidy(root)
         return Result(report, shown, take.world_from_model.tolist())
