@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+import scipy  # which loads `signal`, half a second's work, only once it is used
 from scipy.ndimage import gaussian_filter1d
-from scipy.signal import find_peaks
 
 from ..scene.data import Array
 from .maps import Maps
@@ -69,7 +69,7 @@ class Floor:
         is_steep = (-rays[:, 2] > _STEEP * np.linalg.norm(rays, axis=1)) & (falls > 0)
         logs, angles = np.log(falls[is_steep] / distance), seen.angles[is_steep]
         counts, edges = np.histogram(logs, np.arange(-4, 3, _GRAIN), weights=angles)
-        peaks, about = find_peaks(
+        peaks, about = scipy.signal.find_peaks(
             smooth := gaussian_filter1d(counts, error / _GRAIN), prominence=0, wlen=20 * error / _GRAIN + 1
         )
         if not len(peaks):

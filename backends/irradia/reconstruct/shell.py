@@ -10,8 +10,8 @@ from __future__ import annotations
 from itertools import pairwise
 
 import numpy as np
+import scipy  # which loads `signal`, half a second's work, only once it is used
 from scipy.ndimage import gaussian_filter1d
-from scipy.signal import find_peaks
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import breadth_first_order, maximum_flow
 
@@ -34,7 +34,7 @@ _DISCOUNT = 0.95  # at most, on a surface in a plane that many points lie on
 def _cuts(values: Array, weights: Array, eyes: Array) -> Array:
     """Along one axis: at crowds of points, and between those where they lie far apart."""
     counts, edges = np.histogram(values, np.arange(eyes.min() - _REACH, eyes.max() + _REACH, _GRAIN), weights=weights)
-    peaks, about = find_peaks(smooth := gaussian_filter1d(counts, 2), distance=8, prominence=0)
+    peaks, about = scipy.signal.find_peaks(smooth := gaussian_filter1d(counts, 2), distance=8, prominence=0)
     best = np.argsort(-about["prominences"])[:_MOST_CUTS]
     peaks = peaks[best[about["prominences"][best] > 0.01 * smooth.max()]]
     found = np.sort([*(edges[peaks] + _GRAIN / 2), eyes.min() - 0.1, eyes.max() + 0.1])

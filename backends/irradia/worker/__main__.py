@@ -11,9 +11,9 @@ from pathlib import Path
 NEEDS = {"numpy": "numpy", "torch": "torch", "mitsuba": "mitsuba", "scipy": "scipy", "safetensors": "safetensors"}
 NEEDS |= {"platformdirs": "platformdirs", "rattler": "py-rattler"}
 MAIN = "worker.llvm" if "--llvm" in sys.argv else "worker.server"
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's idle threads would spin on the kernels' cores
 if "--call" in sys.argv:
     MAIN = "worker.called"
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's idle threads would spin on the kernels' cores
     NEEDS |= {"av": "av", "cv2": "opencv-python-headless", "PIL": "pillow", "pillow_heif": "pillow-heif"}
     NEEDS |= {"psutil": "psutil", "pycolmap": "pycolmap", "pywt": "pywavelets", "zstandard": "zstandard"}
 

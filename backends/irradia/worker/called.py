@@ -14,6 +14,7 @@ from pathlib import Path
 from ..errors import explain
 from ..messages import say
 from . import llvm
+from .launch import for_good
 
 
 def is_online() -> bool:
@@ -37,7 +38,9 @@ def main() -> None:
     try:
         llvm.ensure(is_online(), lambda text: tell("progress", (0.0, text)))
         module, request = json.loads(file.read_bytes())
-        tell("result", import_module(f"irradia.{module}").serve(request, tell))
+        with for_good():
+            serve = import_module(f"irradia.{module}").serve
+        tell("result", serve(request, tell))
     except Exception as error:
         tell("error", explain(error))
     os._exit(0)

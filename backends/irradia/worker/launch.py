@@ -1,8 +1,11 @@
-"""The command and the environment that start a worker."""
+"""How a worker starts: its command, its environment and its imports."""
 
 from __future__ import annotations
 
+import gc
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 # glibc would hand each large tensor back to the system and fault it in again.
@@ -18,3 +21,12 @@ def worker_command(python: str | Path) -> list[str]:
 
 def worker_environment(device: str) -> dict[str, str]:
     return TUNING | dict(os.environ) | {"IRRADIA_DEVICE": device}
+
+
+@contextmanager
+def for_good() -> Iterator[None]:
+    """Hides what the block makes from the garbage collector. Each pass over torch's modules takes a tenth of a second."""
+    gc.disable()
+    yield
+    gc.freeze()
+    gc.enable()

@@ -15,6 +15,7 @@ from ..errors import explain
 from ..files import WEIGHTS
 from ..tasks import Progress
 from . import llvm
+from .launch import for_good
 from .protocol import Failed, Ready, Receiver, Sender
 
 
@@ -42,10 +43,11 @@ def main() -> None:
     threading.Thread(target=_listen, args=(inbox, receiver, listeners), daemon=True).start()
     try:
         llvm.ensure("--offline" not in sys.argv, lambda text: sender.send(Progress(0.0, text)))
-        from ..gi import interrupt
-        from ..gi.arrays import DEVICE_NAME, VERSIONS
-        from ..gi.channels import Channels
-        from ..gi.model import Model
+        with for_good():
+            from ..gi import interrupt
+            from ..gi.arrays import DEVICE_NAME, VERSIONS
+            from ..gi.channels import Channels
+            from ..gi.model import Model
 
         channels = Channels(Model.load(WEIGHTS))
         listeners.append(interrupt.request)

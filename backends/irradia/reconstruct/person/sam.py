@@ -77,10 +77,15 @@ class _Transformer(nn.Module):
         return self.layer_norm_final_attn(tokens), image
 
 
+def _embedding(count: int) -> nn.Embedding:
+    """Left empty, since drawing random weights on the meta device takes two seconds of imports."""
+    return nn.Embedding.from_pretrained(torch.empty(count, WIDTH))
+
+
 class _Decoder(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.obj_score_token, self.iou_token, self.mask_tokens = (nn.Embedding(count, WIDTH) for count in (1, 1, 4))
+        self.obj_score_token, self.iou_token, self.mask_tokens = map(_embedding, (1, 1, 4))
         self.transformer, self.output_hypernetworks_mlps = _Transformer(), nn.ModuleList([_Mlp(WIDTH, 32, 1)])
         self.conv_s0, self.conv_s1 = nn.Conv2d(WIDTH, 32, 1), nn.Conv2d(WIDTH, 64, 1)
         self.upscale_conv1, self.upscale_conv2 = nn.ConvTranspose2d(WIDTH, 64, 2, 2), nn.ConvTranspose2d(64, 32, 2, 2)
@@ -98,7 +103,7 @@ class _Decoder(nn.Module):
 class _Prompter(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.point_embed, self.not_a_point_embed, self.no_mask_embed = (nn.Embedding(n, WIDTH) for n in (4, 1, 1))
+        self.point_embed, self.not_a_point_embed, self.no_mask_embed = map(_embedding, (4, 1, 1))
         self.shared_embedding = nn.ParameterDict({"positional_embedding": torch.empty(2, WIDTH // 2)})
 
     def waves(self, places: Tensor) -> Tensor:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import numpy as np
+import scipy  # which loads `signal`, half a second's work, only once it is used
 from scipy.ndimage import uniform_filter1d
-from scipy.signal import correlate
 
 from ...scene.data import Array
 from .clips import Clip
@@ -41,7 +41,9 @@ def onsets(clip: Clip) -> Array | None:
 
 def delay(first: Array, other: Array) -> float | None:
     """In seconds. None unless one offset stands out."""
-    fit = np.sum([correlate(first[:, band], other[:, band], method="fft") for band in range(_BANDS)], axis=0)
+    fit = np.sum(
+        [scipy.signal.correlate(first[:, band], other[:, band], method="fft") for band in range(_BANDS)], axis=0
+    )
     best, chance = int(np.argmax(fit)), np.sqrt(_BANDS * min(len(first), len(other)))
     rivals = np.delete(fit, np.s_[max(best - 10, 0) : best + 11])
     is_clear = fit[best] > _CLEAR * rivals.max() and fit[best] > 10 * chance

@@ -97,14 +97,23 @@ class Take(Footage):
         return known
 
     def _follow(self, stage: Stage, report: Report) -> None:
-        known, everyone = self._known_offsets(), []
-        for done, (clip, (offset, _)) in enumerate(zip(self.clips, known, strict=True)):
-            if not (file := stage.folder / f"{done}.json").exists():
+        known, shares = self._known_offsets(), np.zeros(len(self.clips))
+
+        def follow(index: int) -> list[Track]:
+            def advance(share: float) -> None:
+                shares[index] = share
+                report(float(shares.mean()))
+
+            clip, (offset, _) = self.clips[index], known[index]
+            if not (file := stage.folder / f"{index}.json").exists():
                 span = self._span + (-timing.REACH_S, timing.REACH_S) if offset is None else self._span - offset
                 wanted = np.clip(self._wanted - (offset or 0), 0, clip.times[-1])
-                own = survey(self._finder, clip, span, wanted, lambda share: report((done + share) / len(known)))  # noqa: B023
+                own = survey(Finder(self._models[0]), clip, span, wanted, advance)
                 write_atomically(file, json.dumps([each.as_json() for each in own]).encode())
-            everyone.append(list(map(Track.of_json, json.loads(file.read_bytes()))))
+            advance(1)
+            return list(map(Track.of_json, json.loads(file.read_bytes())))
+
+        everyone = list(in_parallel(follow, range(len(known))))
         tracks, offsets = timing.match(everyone, [offset for offset, _ in known])
         stage.save([[each.as_json() for each in tracks], offsets, [source for _, source in known]])
 
