@@ -26,7 +26,6 @@ import torch
 from irradia.gi.film import Film
 from irradia.gi.model import Model
 from irradia.gi.renderer import BUDGETS, Budget, Renderer
-from irradia.gi.stage import Stage
 from irradia.gi.training.examples import load_measurements, render_example
 from irradia.gi.training.losses import transport_losses
 from irradia.scene.data import Tile
@@ -97,10 +96,10 @@ def measure(path: Path, models: dict[str, Model], seeds: int) -> dict[str, tuple
 @torch.no_grad()
 def print_token_errors(models: dict[str, Model]) -> None:
     """The tokens' own error, before the pixels' noise covers it, on generated scenes that training never drew."""
-    examples, stage = [], Stage()
+    examples = []
     with tempfile.TemporaryDirectory() as folder:
         for seed in range(20_000, 20_016):
-            render_example(stage, seed, Path(folder, str(seed)))
+            render_example(seed, Path(folder, str(seed)))
             examples += load_measurements(Path(folder, str(seed)))
     print("\n| | Variance of patch radiance | Error of gathered light |\n| --- | --- | --- |")
     for name in (*list(ROWS)[:4], "All plain"):

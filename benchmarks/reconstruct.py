@@ -1,9 +1,10 @@
-"""python -m benchmarks.reconstruct CAPTURES WORK [--parts ...] [--opensplat EXE --judge score_splats.py]
+"""python -m benchmarks.reconstruct CAPTURES WORK [--parts ...] [--opensplat EXE --judge score_splats.py] [--gsplat EXE]
 
 Times `irradia reconstruct` and scores it on held-out photos, for each folder of photos that --names lists.
 
 cameras  beside pycolmap's exhaustive matching
 peer     beside OpenSplat on the same cameras at 250 pixels, both scored by the judge's `held_out_psnr`
+gsplat   on CUDA, at full size, beside gsplat's default trainer. EXE PROJECT OUT.ply runs 7,000 steps of that
 full     Draft and Standard at the photos' own size, with pictures of the held-out views in WORK
 """
 
@@ -30,7 +31,7 @@ from irradia.raster.projection import Gaussians
 from irradia.reconstruct import Job
 from irradia.reconstruct.geometry import Geometry
 from irradia.reconstruct.pipeline import Pipeline
-from irradia.reconstruct.scores import compared, shot
+from irradia.reconstruct.scores import compared, score, shot
 from irradia.reconstruct.views import resize
 
 HOLDOUT, SMALL = 8, 250
@@ -138,6 +139,24 @@ def peer(photos: Path, folder: Path, options: argparse.Namespace) -> None:
         ours("--quality", "standard")
 
 
+def gsplat(photos: Path, folder: Path, options: argparse.Namespace) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        _for_peer(geometry := stages(photos, folder), project := Path(scratch, "project"))
+        started, theirs = time.perf_counter(), Path(scratch, "gsplat.ply")
+        subprocess.run([options.gsplat, project, theirs], check=True)
+        spent, splats = time.perf_counter() - started, formats.read(theirs)[0]
+        target = score(Gaussians.of(splats), geometry.truths(), geometry.views.distance)["psnr"]
+        print(f"gsplat: {target:.2f} dB in {spent:.0f} s, {len(splats):,} splats", flush=True)
+        for steps in (0, 300, 1000, 3000):
+            arguments = photos, folder / "model", "--steps", steps
+            seconds, report = command(*arguments, output=folder / "ours.ply", work=Path(scratch, str(steps)))
+            print(
+                f"{steps} steps: {report['psnr']:.2f} dB in {seconds:.1f} s, {spent / seconds:.1f}x", report["seconds"]
+            )
+            if report["psnr"] >= target:
+                break
+
+
 def _scores(pictures: list[torch.Tensor], truths: list[torch.Tensor]) -> str:
     return "{psnr:.2f} dB, SSIM {ssim:.3f}".format(**compared(zip(pictures, truths, strict=True)))
 
@@ -177,7 +196,7 @@ def full(photos: Path, folder: Path, _: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parts = {"cameras": cameras, "peer": peer, "full": full}
+    parts = {"cameras": cameras, "peer": peer, "gsplat": gsplat, "full": full}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("captures", type=Path)
     parser.add_argument("work", type=Path)
@@ -185,9 +204,10 @@ def main() -> None:
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--opensplat")
     parser.add_argument("--judge")
+    parser.add_argument("--gsplat")
     options = parser.parse_args()
     for part in options.parts:
-        for name in options.names if part != "peer" or options.opensplat else ():
+        for name in options.names if {"peer": options.opensplat, "gsplat": options.gsplat}.get(part, True) else ():
             print(f"== {part}, {name}", flush=True)
             parts[part](options.captures / name, options.work / name, options)
 

@@ -6,9 +6,7 @@ and serves only to test those losses and the route from a checkpoint to splats. 
 
 from __future__ import annotations
 
-import json
 import sys
-from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -16,12 +14,12 @@ import torch
 from torch import Tensor
 
 from irradia.gi.arrays import DEVICE
-from irradia.gi.model import save_tensors
 from irradia.gi.training.fit import fit
 from irradia.reconstruct.pinhole import pixel_centres
 from irradia.reconstruct.rooms import Room
 from irradia.reconstruct.sphere import Sphere
 from irradia.reconstruct.training.argus import WEIGHTS, Truth, losses
+from irradia.reconstruct.vggt import checkpoints
 from irradia.reconstruct.vggt.architecture import Architecture
 from irradia.reconstruct.vggt.argus import Argus
 from irradia.reconstruct.vggt.framing import Band
@@ -75,9 +73,7 @@ def main(folder: Path) -> None:
         ).sum()
 
     fit(network, loss, STEPS, 1.5e-3, folder / "argus.checkpoint")
-    weights = {name: value.half() for name, value in network.state_dict().items()}
-    path = Path(__file__).parents[1] / "tests/tiny_argus.safetensors"
-    save_tensors(path, weights, {"architecture": json.dumps(asdict(TINY))})
+    checkpoints.save(network, Path(__file__).parents[1] / "tests/tiny_argus.safetensors")
 
 
 if __name__ == "__main__":

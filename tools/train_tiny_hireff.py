@@ -6,9 +6,7 @@ mannequin, and serves only to test that step and the route from a checkpoint to 
 
 from __future__ import annotations
 
-import json
 import sys
-from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -18,11 +16,11 @@ from torch import Tensor
 from torch.nn.functional import interpolate, pad
 
 from irradia.gi.arrays import DEVICE
-from irradia.gi.model import save_tensors
 from irradia.gi.training.fit import fit
 from irradia.reconstruct.mannequin import Mannequin, rig
 from irradia.reconstruct.photos import Photo
 from irradia.reconstruct.training.hireff import WEIGHTS, Sample, encoded, losses
+from irradia.reconstruct.vggt import checkpoints
 from irradia.reconstruct.vggt.architecture import Architecture
 from irradia.reconstruct.vggt.framing import Framing
 from irradia.reconstruct.vggt.hireff import Hireff
@@ -75,9 +73,7 @@ def main(folder: Path) -> None:
         return torch.stack([WEIGHTS[name] * each for name, each in terms.items()]).sum() + 2 * terms["masks"]
 
     fit(network, loss, STEPS, 2e-3, folder / "hireff.checkpoint")
-    weights = {name: value.half() for name, value in network.state_dict().items()}
-    path = Path(__file__).parents[1] / "tests/tiny_hireff.safetensors"
-    save_tensors(path, weights, {"architecture": json.dumps(asdict(TINY))})
+    checkpoints.save(network, Path(__file__).parents[1] / "tests/tiny_hireff.safetensors")
 
 
 if __name__ == "__main__":

@@ -6,9 +6,7 @@ It knows only still lifes, and serves only to test the route from a checkpoint t
 
 from __future__ import annotations
 
-import json
 import sys
-from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -18,9 +16,9 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from irradia.gi.arrays import DEVICE
-from irradia.gi.model import save_tensors
 from irradia.gi.training.fit import fit
 from irradia.reconstruct.still_life import StillLife, camera
+from irradia.reconstruct.vggt import checkpoints
 from irradia.reconstruct.vggt.architecture import Architecture
 from irradia.reconstruct.vggt.network import Network
 from irradia.splats.harmonics import C0
@@ -98,12 +96,7 @@ def main(folder: Path) -> None:
     assert network.gaussian_param_head
     network.gaussian_param_head.get_parameter("scratch.output_conv2.2.bias").data[:4] = torch.tensor([3.0, 9, 9, 9])
     fit(network, loss, STEPS, 1.5e-3, folder / "tiny.checkpoint")
-    weights = {name: value.half() for name, value in network.state_dict().items()}
-    save_tensors(
-        Path(__file__).parents[1] / "tests/tiny_network.safetensors",
-        weights,
-        {"architecture": json.dumps(asdict(TINY))},
-    )
+    checkpoints.save(network, Path(__file__).parents[1] / "tests/tiny_network.safetensors")
 
 
 if __name__ == "__main__":

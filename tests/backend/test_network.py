@@ -125,6 +125,14 @@ def test_a_trainers_checkpoint_is_laid_over_its_base(tmp_path):
     assert (checkpoints.load([base, tmp_path / "last.ckpt"]).depth_head.norm.bias == 7).all()
 
 
+def test_weights_saved_from_a_gpu_load_on_the_cpu(tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.serialization, "location_tag", lambda storage: "cuda:7")
+    torch.save({"depth_head.norm.bias": torch.full((96,), 7.0)}, tmp_path / "a.pt")
+    with pytest.raises(RuntimeError, match="CUDA device"):
+        torch.load(tmp_path / "a.pt")
+    assert checkpoints.load([TINY, tmp_path / "a.pt"]).depth_head.norm.bias.tolist() == [7] * 96
+
+
 def test_pickled_objects_and_damage_are_refused(tmp_path):
     torch.save({"state_dict": {}, "settings": Fraction(1, 2)}, tmp_path / "a.ckpt")
     with pytest.raises(IrradiaError, match="no pickled code"):

@@ -6,7 +6,6 @@ import torch
 
 from irradia.files import WEIGHTS
 from irradia.gi.model import Architecture, Model
-from irradia.gi.stage import Stage
 from irradia.gi.training.examples import load_measurements, load_pictures, render_example
 from irradia.gi.training.fit import fit
 from irradia.gi.training.losses import picture_loss, transport_losses
@@ -44,7 +43,7 @@ def test_shipped_weights_beat_the_plain_parts_on_new_scenes(model, tmp_path):
     assert WEIGHTS.stat().st_size < 10**7
     pictures, measurements = [], []
     for seed in range(10_000, 10_003):
-        render_example(Stage(), seed, tmp_path / "example")
+        render_example(seed, tmp_path / "example")
         pictures += load_pictures(tmp_path / "example")
         measurements += load_measurements(tmp_path / "example")
     plain = Model(Architecture(0, 0, 0))

@@ -82,6 +82,7 @@ def albedo_table() -> Table:
     for eta in (Float(1.5), Float(1 / 1.5)):
         columns.append(dr.lerp(escapes(-refract(view, half, eta).z), reflected, fresnel(facing, eta)))
     columns += [reflected * fresnel_rise(facing, Float((1 + root) / (1 - root))) for root in _ROOTS]
+    dr.eval(columns)
     means = [dr.block_sum(column, _SAMPLES).numpy().reshape(_SIDE, _SIDE) / _SAMPLES for column in columns]
     total, metal, entering, leaving, *dielectric = means
     average = np.average(total, axis=1, weights=np.linspace(0, 1, _SIDE))[:, None] + 0 * total

@@ -15,7 +15,8 @@ from ..scene.data import Quality, Scene, Tile, View
 from ..tasks import Progress
 from .arrays import ON_GPU, free_memory, to_host
 from .decoder import MARGIN, summed
-from .film import BATCH, Exposure, Film, split_off
+from .exposure import BATCH, Exposure
+from .film import Film, split_off
 from .lens import PixelFilter
 from .model import Model
 from .splat_layer import SplatLayer

@@ -14,7 +14,8 @@ from torch import Tensor
 
 from ..scene.data import Frame, Scene, View
 from .arrays import to_host
-from .film import Exposure, Film
+from .exposure import Exposure
+from .film import Film
 from .history import steadied
 from .interrupt import patiently
 from .renderer import BUDGETS, Renderer, windows

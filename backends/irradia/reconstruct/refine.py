@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from functools import lru_cache
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d, avg_pool2d, normalize, pad
 
-from ..gi.arrays import DEVICE
+from ..gi.arrays import DEVICE, ON_GPU
 from ..raster.projection import Gaussians
 from ..splats.harmonics import C0
 from ..splats.transform import matrices
@@ -19,7 +20,7 @@ from .filling import blur
 from .maps import Maps
 from .photos import fitted
 from .scores import block_ssim, shot
-from .views import Views, one_of_each, resize, size_of
+from .views import View, Views, one_of_each, resize, size_of
 
 BANDS = 9  # of the spherical harmonics: degree 2
 # Positions move in units of each splat's own first size, so near and far ones settle alike.
@@ -42,7 +43,8 @@ _BLOCK = 8  # pixels on a side, over which a photo is judged to disagree
 def adam_step(value: Tensor, mean: Tensor, square: Tensor, step: Tensor, rate: float, decay: float = 0) -> None:
     """Adam's own kernel, which uses the gradient up. Its optimiser class takes as long to import as twenty steps."""
     assert value.grad is not None
-    parts = [value], [value.grad.nan_to_num_(0, 0, 0)], [mean], [square], list[Tensor](), [step.float().to(DEVICE)]
+    step = step.float().to(DEVICE, non_blocking=True)
+    parts = [value], [value.grad.nan_to_num_(0, 0, 0)], [mean], [square], list[Tensor](), [step]
     torch._fused_adamw_(
         *parts, lr=rate, beta1=0.85, beta2=0.99, weight_decay=decay, eps=1e-15, amsgrad=False, maximize=False
     )
@@ -63,6 +65,9 @@ class Refinement:
             [i for each in row for i in stations[each]] for own, row in zip(stations, near, strict=True) for _ in own
         ]
         self._clearance = Clearance(self._views)
+        # Reading a photo takes as long as a GPU's whole step.
+        room = torch.cuda.mem_get_info()[0] // 4 // (16 * math.prod(self._views[0].pinhole.size)) if ON_GPU else 0
+        self._photo = lru_cache(room)(View.picture)
         sh = pad(start.sh, (0, 0, 0, BANDS - start.sh.shape[1]))
         values = [torch.zeros_like(start.positions), start.scales.clamp(min=1e-12).log(), normalize(start.rotations)]
         values += [start.opacities.logit(0.02), sh[:, :1], sh[:, 1:]]
@@ -110,7 +115,7 @@ class Refinement:
     def _loss(self, index: int, background: Tensor, shrink: int) -> Tensor:
         view = self._views[index]
         size = fitted(view.pinhole.size, max(max(view.pinhole.size) // shrink, _COARSE_SIDE))
-        photo, shrunk = view.picture(size), max(view.pinhole.size) / max(size)
+        photo, shrunk = self._photo(view, size), max(view.pinhole.size) / max(size)
         color, alpha = shot(self.gaussians(), view.pinhole.resized(size), self._distance, shrunk)
         exposure, trust = self._judge(index, color, alpha, photo)
         # Over a new colour each time, only the right alpha gives the right picture.
@@ -165,7 +170,8 @@ class Refinement:
             done = step / self._steps
             pace = min((step + 1) / 10, _LAST_RATE + (1 - _LAST_RATE) * (0.5 + 0.5 * math.cos(math.pi * done)))
             index = int(np.random.default_rng([self._before, step // count]).permutation(count)[step % count])
-            background = torch.tensor(np.random.default_rng(step).random((3, 1, 1), np.float32), device=DEVICE)
+            background = torch.from_numpy(np.random.default_rng(step).random((3, 1, 1), np.float32))
+            background = background.to(DEVICE, non_blocking=True)
             self._loss(index, background, 1 if self._before else 2 ** sum(done < share for share in _COARSE)).backward()
             self._descend(pace * haste)
             if step % 10 == 9:

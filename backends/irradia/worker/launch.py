@@ -25,7 +25,7 @@ def worker_environment(device: str) -> dict[str, str]:
 
 @contextmanager
 def for_good() -> Iterator[None]:
-    """Hides what the block makes from the garbage collector. Each pass over torch's modules takes a tenth of a second."""
+    """Hides what the block makes from the garbage collector, whose every pass over torch takes a tenth of a second."""
     gc.disable()
     yield
     gc.freeze()

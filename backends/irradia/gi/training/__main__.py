@@ -8,17 +8,19 @@ All work is kept in FOLDER, so running it again does only what is missing.
 from __future__ import annotations
 
 import argparse
+from concurrent.futures import ProcessPoolExecutor
 from copy import deepcopy
-from functools import cached_property
+from functools import cached_property, partial
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ..arrays import ON_GPU
 from ..decoder import Decoder
 from ..model import Architecture, Model
-from ..stage import Stage
 from .examples import Measurement, Picture, load_measurements, load_pictures, render_example
 from .fit import fit
 from .losses import picture_loss, transport_losses
@@ -31,7 +33,7 @@ TRANSPORTS = {
     "no-attention": (FULL.tokeniser, 0, 1.0),
     "no-consistency": (FULL.tokeniser, FULL.attention, 0.0),
 }
-_CROPS_IN_BATCH = 4
+_CROPS_IN_BATCH = 24 if ON_GPU else 4
 
 
 class Training:
@@ -40,10 +42,11 @@ class Training:
         self.examples = [folder / "examples" / f"{seed:05}.safetensors" for seed in range(scenes)]
 
     def render_examples(self, with_transport: bool) -> None:
-        stage = Stage()
-        for seed, path in enumerate(self.examples):
-            if not path.exists():
-                render_example(stage, seed, path, with_transport)
+        seeds = [seed for seed, path in enumerate(self.examples) if not path.exists()]
+        jobs = partial(render_example, with_transport=with_transport), seeds, [self.examples[seed] for seed in seeds]
+        # Making a scene takes a CPU longer than rendering it takes a GPU.
+        with ProcessPoolExecutor(6 if ON_GPU else 1, get_context("spawn")) as pool:
+            for seed, _ in zip(seeds, pool.map(*jobs), strict=True):
                 print(f"scene {seed + 1} of {len(self.examples)}", flush=True)
 
     @cached_property

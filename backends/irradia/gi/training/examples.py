@@ -8,13 +8,15 @@ from pathlib import Path
 import numpy as np
 import torch
 from safetensors.torch import load_file
+from scipy.linalg import block_diag
 from scipy.spatial.transform import Rotation
 from torch import Tensor
 
 from ...scene.data import Camera, Limits, Scene, View
 from .. import pitg
-from ..arrays import DEVICE
-from ..film import CHANNELS, Exposure, Film
+from ..arrays import DEVICE, ON_GPU
+from ..exposure import Exposure
+from ..film import ALIGN, CHANNELS, Film
 from ..hoct import Tokens
 from ..lens import Lens
 from ..model import Architecture, Model, save_tensors
@@ -24,8 +26,9 @@ from ..transport import Transport
 from ..walks import walk
 from . import looks, scenes, showpieces
 
-CROP, CROPS = 112, 2
-TARGET_SAMPLES = 256
+# A GPU renders a larger crop in the time of a small one. Each training step takes a window of it.
+CROP, TARGET_SAMPLES = (224, 512) if ON_GPU else (112, 256)
+CROPS, _WINDOW = 2, 112
 _SAMPLES, _VERSIONS = (1, 2, 4, 8, 8, 8, 8, 8, 32), 4
 _REFERENCE_RECORDS, _CHECK_RECORDS = 2**19, 2**16
 
@@ -37,14 +40,16 @@ class Picture:
     exposure: Tensor  # []: brings the whole view to a middle grey
 
     def varied(self, random: np.random.Generator) -> Picture:
-        """Mirrored, turned in space, and with its colours swapped and its exposure changed."""
+        """A window of it: mirrored, turned in space, and with its colours swapped and its exposure changed."""
+        y, x = random.integers(max(len(self.film) - _WINDOW, 0) // ALIGN + 1, size=2) * ALIGN
+        images = (image[y : y + _WINDOW, x : x + _WINDOW] for image in (self.film, self.target))
         axes, swapped = [axis for axis in (0, 1) if random.integers(2)], random.integers(2)
-        film, target = ((image.transpose(0, 1) if swapped else image).flip(axes) for image in (self.film, self.target))
-        turn = torch.as_tensor(Rotation.random(rng=random).as_matrix(), dtype=torch.float32, device=DEVICE)
-        swap = torch.eye(3, device=DEVICE)[random.permutation(3)]
+        film, target = ((image.transpose(0, 1) if swapped else image).flip(axes) for image in images)
+        swap, turn = np.eye(3)[random.permutation(3)], Rotation.random(rng=random).as_matrix()
         # The film starts with seven colours, the normal and the position.
-        mixing = torch.block_diag(*[swap] * 7, turn, turn, torch.eye(CHANNELS - 27, device=DEVICE))
-        return Picture(film @ mixing, target @ swap, self.exposure * 2 ** random.uniform(-1, 1.5))
+        mixing = torch.from_numpy(block_diag(*[swap] * 7, turn, turn, np.eye(CHANNELS - 27))).float()
+        mixing = mixing.to(DEVICE, non_blocking=True)
+        return Picture(film @ mixing, target @ mixing[:3, :3], self.exposure * 2 ** random.uniform(-1, 1.5))
 
 
 @dataclass
@@ -72,10 +77,10 @@ def _generate(seed: int) -> tuple[Scene, Camera]:
 
 
 @torch.no_grad()
-def render_example(stage: Stage, seed: int, path: Path, with_transport: bool = True) -> None:
+def render_example(seed: int, path: Path, with_transport: bool = True) -> None:
     scene, camera = _generate(seed)
     random = np.random.default_rng([seed, 1])
-    stage.update(scene)
+    (stage := Stage()).update(scene)
     transport = Transport(stage, Model(Architecture(0, 0, 0)), camera, 2**17)
     grid, lens = transport.grid, Lens(camera)
 
@@ -90,7 +95,7 @@ def render_example(stage: Stage, seed: int, path: Path, with_transport: bool = T
     exposure = 0.2 / lit.clamp(min=1e-9).sqrt().mean().square()
     if len(lit) > 200 and exposure < 1e3 and len(transport.patches) > 100:
         for crop in range(CROPS):
-            side = int(CROP * 2 ** random.uniform(0.7, 2.8))
+            side = CROP + int(2 ** random.uniform(6, 9.5))
             x, y = random.integers(side - CROP, size=2).tolist()
             tensors[f"{crop}.target"] = Film.split(film(side, x, y, CROP, TARGET_SAMPLES)).radiance
             for version, samples in enumerate(random.choice(_SAMPLES, _VERSIONS).tolist()):

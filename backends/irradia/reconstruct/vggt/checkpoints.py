@@ -6,7 +6,7 @@ import json
 import pickle
 import re
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import torch
@@ -14,6 +14,7 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
 from ...errors import IrradiaError
+from ...gi.model import save_tensors
 from .architecture import ADAPTIVESPLAT, ANYSPLAT, ARGUS, HIREFF, VGGT, Architecture
 from .argus import Argus
 from .dinov2 import Dinov2
@@ -112,3 +113,9 @@ def load(files: Sequence[Path]) -> Network | Dinov2:
         network = (Argus if shape.reference_depth else Hireff if shape.side_width else Network)(shape)
     _filled(network, state, files[-1])
     return network
+
+
+def save(network: Network, path: Path) -> None:
+    """In half precision, with its architecture."""
+    weights = {name: value.half() for name, value in network.state_dict().items()}
+    save_tensors(path, weights, {"architecture": json.dumps(asdict(network.shape))})
