@@ -54,7 +54,7 @@ def _choose(wanted: str) -> tuple[torch.device, str]:
 
 
 DEVICE, DEVICE_NAME = _choose(os.environ.get("IRRADIA_DEVICE", "auto"))
-ON_GPU = DEVICE.type == "cuda"
+ON_GPU = mi.variant().startswith("cuda")
 VERSIONS = {"Python": platform.python_version(), "torch": torch.__version__, "Mitsuba": mi.__version__}
 VERSIONS |= {"Dr.Jit": dr.__version__, "LLVM": Path(os.environ[llvm.VARIABLE]).name}
 VERSIONS["gsplat"] = next((found.version for found in metadata.distributions(name="gsplat")), "not installed")

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ..scene.data import Array, Mesh, Model, Ray, digest
+from ..scene.data import Array, Model, Ray, digest
 from .arrays import ON_GPU, Bool, Float, UInt32, Vec2, Vec3, dr, integers, mi, uniform
 
 FAR = 1e30
@@ -76,7 +76,7 @@ class Rays:
         self._restless: set[str] = set()
         self._merged_states: list[str] | None = None
         self._loose_states: list[str] | None = None
-        self._groups: dict[str, Any] = {}
+        self._shapes: dict[str, Any] = {}
         self._bindings = 0
 
     def update(self, models: list[Model], see_through: list[bool], afresh: bool) -> None:
@@ -104,7 +104,7 @@ class Rays:
 
         first = np.cumsum([0] + [len(model.world_from_object) for model in models])
         merged_states, loose_states = ([states[models[i].name] for i in layer] for layer in (merged, loose))
-        if merged_states != self._merged_states or self._bindings > _MOST_STALE_BINDINGS + 2 * len(self._groups):
+        if merged_states != self._merged_states or self._bindings > _MOST_STALE_BINDINGS + 2 * len(self._shapes):
             self._merge([models[i] for i in merged])
         if loose_states != self._loose_states:
             self._instantiate([models[i] for i in loose])
@@ -138,19 +138,18 @@ class Rays:
             self._loose_states, self._bindings = None, 0
 
     def _instantiate(self, models: list[Model]) -> None:
-        def group(mesh: Mesh) -> Any:
-            known = self._groups.get(mesh.key)
-            return known or mi.load_dict({"type": "shapegroup", "mesh": _shape(mesh.positions, mesh.triangles)})
-
-        self._groups = {key: group(mesh) for key, mesh in {model.mesh.key: model.mesh for model in models}.items()}
+        meshes = {model.mesh.key: model.mesh for model in models}
+        self._shapes = {key: self._shapes.get(key) or _shape(m.positions, m.triangles) for key, m in meshes.items()}
+        # New ones each time: on OptiX, Mitsuba crashes on a group that another scene has built.
+        groups = {
+            f"g{key}": mi.load_dict({"type": "shapegroup", "mesh": shape})
+            for key, shape in (self._shapes | {"": _nothing()}).items()
+        }
         placed = [(model.mesh.key, matrix) for model in models for matrix in model.world_from_object]
         instances = {
-            f"i{i}": {"type": "instance", "group": self._groups[key], "to_world": mi.ScalarTransform4f(matrix.tolist())}
-            for i, (key, matrix) in enumerate(placed)
+            f"i{i}": {"type": "instance", "group": groups[f"g{key}"], "to_world": mi.ScalarTransform4f(matrix.tolist())}
+            for i, (key, matrix) in enumerate([*placed, *[("", np.eye(4))] * 2])
         }
-        groups = {f"g{key}": group for key, group in self._groups.items()}
-        groups["g"] = mi.load_dict({"type": "shapegroup", "mesh": _nothing()})
-        instances |= {f"i{len(placed) + i}": {"type": "instance", "group": groups["g"]} for i in (0, 1)}
         host = {"host": self._merged} if ON_GPU else {}
         self._loose = mi.load_dict({"type": "scene", **host, **groups, **instances}, parallel=False, optimize=False)
         self._loose_handles = _handles(self._loose)[::3]  # the others are the merged scene's

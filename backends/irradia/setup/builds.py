@@ -13,8 +13,9 @@ from ..errors import IrradiaError
 from ..processes import NO_WINDOW
 
 TORCH = "2.13.0"
-# The oldest drivers for Dr.Jit, and for CUDA 13. CUDA 12.6 has kernels for capabilities 5.0 to 9.0, and 13.0 from 7.5.
-_OLDEST_DRIVER, _CUDA_13_DRIVER = 535, 580
+# Dr.Jit refuses cards below this capability, drivers below the oldest, and those that miscompile its kernels.
+OLDEST_CARD, _OLDEST_DRIVER, _FAULTY_DRIVERS = 7.5, 535, range(565, 570)
+_CUDA_13_DRIVER = 580  # CUDA 12.6 has no kernels for capability 10 and later
 _OTHERS_MB = 310  # Mitsuba, SciPy, COLMAP, OpenCV, FFmpeg, LLVM and the rest
 _SYSTEMS = {("Linux", "x86_64"), ("Linux", "aarch64"), ("Windows", "AMD64"), ("Darwin", "arm64")}
 _TORCH_MB = {"cpu": 190, "cu126": 3400, "cu130": 2700}
@@ -87,12 +88,15 @@ def choose(gpu: Gpu | None, system: str = platform.system(), machine: str = plat
         )
     if not gpu:
         return Build("cpu", system)
-    if gpu.capability < 5:
-        return Build("cpu", system, f"The {gpu.name} is too old for torch, which needs compute capability 5.0.")
-    needed = _CUDA_13_DRIVER if gpu.capability >= 10 else _OLDEST_DRIVER
+    if gpu.capability < OLDEST_CARD:
+        return Build(
+            "cpu", system, f"The {gpu.name} is too old: Irradia needs a GTX 16 or RTX 20 card, or a later one."
+        )
+    oldest = _FAULTY_DRIVERS.stop if gpu.driver in _FAULTY_DRIVERS else _OLDEST_DRIVER
+    needed = _CUDA_13_DRIVER if gpu.capability >= 10 else oldest
     if gpu.driver < needed:
         return Build("cpu", system, f"To use the {gpu.name}, update its driver from {gpu.driver} to {needed} or later.")
-    return Build("cu130" if gpu.capability >= 7.5 and gpu.driver >= _CUDA_13_DRIVER else "cu126", system)
+    return Build("cu130" if gpu.driver >= _CUDA_13_DRIVER else "cu126", system)
 
 
 def gsplat_can_run(build: Build) -> bool:

@@ -63,7 +63,7 @@ def diagnose(python: str, device: str, online: bool, check_cancel: Callable[[], 
         found.problems.append((f"A test picture's brightness is {level:.2f}, and should be 1.", _REINSTALL))
     if gpu and device != "cpu" and worker.device.startswith("CPU"):
         build = builds.choose(gpu)
-        remedy = f"{build.advice} Then press Repair." if gpu.capability >= 5 else build.advice
+        remedy = f"{build.advice} Then press Repair." if gpu.capability >= builds.OLDEST_CARD else build.advice
         if not build.advice:
             remedy = f"It needs torch for {build.label}, which Repair installs. If it has that, reinstall its driver."
         found.problems.append((f"The {gpu.name} is not in use: the device is the {worker.device}.", remedy))
