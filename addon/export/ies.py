@@ -36,7 +36,7 @@ def parse(text: str) -> Array:
         if tilt and tilt[1] == "INCLUDE":
             numbers = numbers[2 + 2 * int(numbers[1]) :]
         _, _, multiplier, rows, columns, kind, *_, ballast, lamp_factor, _ = numbers[:13].astype(float)
-        down, around, candelas, _ = np.split(numbers[13:], np.cumsum([rows, columns, rows * columns]).astype(int))
+        down, around, candelas, _ = np.split(numbers[13:], np.cumsum([int(n) for n in (rows, columns, rows * columns)]))
         down, around, candelas = (part.astype(float) for part in (down, around, candelas))
         candelas = candelas.reshape(int(columns), int(rows)) * multiplier * ballast * lamp_factor
         if not (candelas.size and all((abs(part) < 1e20).all() for part in (down, around, candelas))):

@@ -75,6 +75,7 @@ def test_a_person(nodes, tmp_path):
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("bpy"), reason="needs bpy")
+@pytest.mark.slow
 def test_frames_when_a_node_dies_and_a_rerun(nodes, tmp_path):
 
     address, kill = nodes

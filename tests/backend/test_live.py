@@ -148,6 +148,7 @@ def test_an_edit_sends_only_what_changed():
         ]
 
 
+@pytest.mark.slow
 def test_closing_a_view_frees_the_device(renderer):
     def allocated():
         return -torch.cuda.mem_get_info()[0] if ON_GPU else psutil.Process().memory_info().rss

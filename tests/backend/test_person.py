@@ -93,6 +93,7 @@ def test_a_calibrated_take_resumes_holds_still_and_keeps_to_its_folder(tmp_path)
         Sequencer(job).run()
 
 
+@pytest.mark.slow
 def test_a_calibration_that_is_a_little_off_is_corrected_in_its_own_world(tmp_path):
     take, knock = samples.write_calibrated(tmp_path / "take", [0, 0.4, 0.8, 1.2]), np.eye(4)
     knock[2, 3] = 0.035
@@ -130,6 +131,7 @@ def test_noise_on_a_blank_wall_is_no_motion():
     assert survey._Background(first, []).is_still(second)
 
 
+@pytest.mark.slow
 def test_a_person_on_their_side_is_found(person_models, tmp_path):
     _, (track,) = surveyed(person_models, tmp_path, [np.rot90(samples.picture(samples.RIG[0], 1)).copy()])
     up = track.windows[0, 1]

@@ -85,6 +85,7 @@ print(result[:400].mean(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory in Linux's units")
+@pytest.mark.slow
 def test_a_million_triangles_fit_in_4_gb():
     output = subprocess.run([sys.executable, "-c", MILLION], cwd=Path(__file__).parent, capture_output=True, check=True)
     brightness, gigabytes = map(float, output.stdout.split())
