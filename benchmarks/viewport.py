@@ -1,11 +1,11 @@
 """Measures the live viewport at 1280 x 720 on the CPU, beside F12, Cycles and EEVEE.
 
-    python -m benchmarks.viewport SCENES REFERENCES
+    python -m benchmarks.viewport SCENES [REFERENCES]
 
 SCENES is a folder of .blend files. REFERENCES keeps the converged Cycles pictures and EEVEE's, which
-take most of an hour on two cores the first time. Latencies run from the change to the frame's arrival
-in Blender's process, with no window: software OpenGL would take the worker's cores. The callbacks are
-then timed in a real window, during an orbit with the mouse.
+take most of an hour on two cores the first time. Without it, only times are measured. Latencies run from
+the change to the frame's arrival in Blender's process, with no window: software OpenGL would take the
+worker's cores. The callbacks are then timed in a real window, during an orbit with the mouse.
 """
 
 from __future__ import annotations
@@ -125,6 +125,23 @@ def edit_latency(live: Live) -> float:
     return median(seconds[1:])
 
 
+def exported(path: Path) -> tuple[Scene, View]:
+    open_scene(path, FULL).render.engine = Capture.bl_idname
+    bpy.ops.render.render()
+    return Capture.scenes[0], camera_view()
+
+
+def latencies(path: Path) -> dict[str, float]:
+    (scene, view), live, seconds = exported(path), Live(worker.get()), []
+    first_frame(live, scene, view)
+    for index, rest in enumerate(RESTS_S * 2):
+        time.sleep(rest)
+        seconds.append(first_frame(live, scene, turned(view, 14 - index))[1])
+    row = {"camera_s": median(seconds), "light_s": edit_latency(live)}
+    live.close()
+    return row
+
+
 def flicker(frames: list[Array], converged: list[Array]) -> float:
     """The mean error of the change from each frame to the next, in levels of 255."""
     return float(255 * abs(np.diff(np.array(frames) - np.array(converged), axis=0)).mean())
@@ -138,10 +155,8 @@ def measure(path: Path, folder: Path, scratch: Path) -> dict[str, float]:
         return float(flip(truth, colors[..., :3]).mean())
 
     row["eevee_flip"] = error(pictures.read(references.eevee(path, folder)))
-    blender_scene = open_scene(path, FULL)
-    blender_scene.render.engine = Capture.bl_idname
-    bpy.ops.render.render()
-    (scene,), view, home = Capture.scenes, camera_view(), blender_scene.camera.matrix_world.copy()
+    (scene, view), blender_scene = exported(path), bpy.context.scene
+    home = blender_scene.camera.matrix_world.copy()
 
     # F12's time is that after a camera move, its best: the scene and the transport are at hand.
     blender_scene.render.engine = "IRRADIA"
@@ -153,13 +168,8 @@ def measure(path: Path, folder: Path, scratch: Path) -> dict[str, float]:
             blender_scene.camera.matrix_world = home
         row[f"{name}_s"], row[f"{name}_flip"] = references.render(picture), error(pictures.read(picture))
 
-    live, seconds = Live(worker.get()), []
-    first_frame(live, scene, view)
-    for index, rest in enumerate(RESTS_S * 2):
-        time.sleep(rest)
-        seconds.append(first_frame(live, scene, turned(view, 14 - index))[1])
-    row["camera_s"] = median(seconds)
-
+    live = Live(worker.get())
+    first_frame(live, scene, turned(view, 1))
     started, shown = time.perf_counter(), list[tuple[float, Frame]]()
     frame, _ = first_frame(live, scene, view)
     while (elapsed := time.perf_counter() - started) < MINUTE_S:
@@ -191,7 +201,6 @@ def measure(path: Path, folder: Path, scratch: Path) -> dict[str, float]:
 
     first_frame(live, scene, turned(view, -0.15))
     row["flicker"], row["frame_s"] = along_path(ours)
-    row["light_s"] = edit_latency(live)
     live.close()
 
     # Cycles gets the coarse frame's size, and the fewest samples that take at least our time.
@@ -235,17 +244,19 @@ def print_table(rows: dict[str, dict[str, Any]]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("scenes", type=Path)
-    parser.add_argument("references", type=Path)
+    parser.add_argument("references", type=Path, nargs="?")
     parser.add_argument("--only", default="*", metavar="PATTERN", help="of the scenes' names")
     options, rows = parser.parse_args(), {}
     paths = sorted(options.scenes.resolve().glob(f"{options.only}.blend"))
-    options.references.mkdir(parents=True, exist_ok=True)
     os.environ["IRRADIA_DEVICE"] = "cpu"
     irradia_addon.register()
     bpy.utils.register_class(Capture)
     with tempfile.TemporaryDirectory() as scratch:
         for path in paths:
-            rows[path.stem] = measure(path, options.references.resolve(), Path(scratch))
+            rows[path.stem] = latencies(path)
+            if options.references:
+                options.references.mkdir(parents=True, exist_ok=True)
+                rows[path.stem] |= measure(path, options.references.resolve(), Path(scratch))
             print(path.stem, json.dumps(rows[path.stem]), file=sys.stderr, flush=True)
         bpy.utils.unregister_class(Capture)
         irradia_addon.unregister()

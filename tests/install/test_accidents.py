@@ -1,5 +1,6 @@
 """A killed worker, Ctrl+C and a full disk leave the earlier output whole, and nothing beside it."""
 
+import compileall
 import os
 import re
 import signal
@@ -10,6 +11,7 @@ from collections import Counter
 from contextlib import suppress
 from functools import partial
 from itertools import count, islice, takewhile
+from pathlib import Path
 
 import person_samples
 import photo_samples
@@ -44,6 +46,12 @@ def assert_explained(process):
     said = process.communicate(timeout=120)[1]
     assert process.returncode == 1
     assert re.fullmatch(r"(warning: .*\n)*irradia: .*\n", said), said
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _compiled():
+    """The worker writes no bytecode on a disk that is nearly full, but it cannot see a limit on each file coming."""
+    compileall.compile_dir(Path(cli.__file__).parent, quiet=1)
 
 
 @pytest.fixture
