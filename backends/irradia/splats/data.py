@@ -14,7 +14,7 @@ from ..tasks import in_parallel
 from .harmonics import C0, degree_of
 
 MAX_SPLATS = 100_000_000
-CHUNK = 2**12  # splats whose temporaries stay in the cache
+CHUNK = 2**14  # splats whose temporaries stay in the cache. With fewer, threads mostly wait for one another
 _PER_SPLAT = ("positions", "scales", "rotations", "opacities")
 
 
