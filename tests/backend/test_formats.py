@@ -153,9 +153,9 @@ def test_a_coloured_point_cloud_stays_one(tmp_path):
 
 
 def test_nan_splats_are_dropped_and_counted(tmp_path):
-    splats = random_splats(9000, 1)
+    splats = random_splats(40_000, 1)
     columns = columns_of(written(tmp_path / "a.ply", splats))
-    columns["x"][0] = columns["f_rest_8"][8999] = np.nan
+    columns["x"][0] = columns["f_rest_8"][-1] = np.nan
     columns["opacity"][5], splats.opacities[5] = np.inf, 1
     back, dropped = formats.read(table(tmp_path / "b.ply", columns))
     assert dropped == 2
@@ -163,7 +163,7 @@ def test_nan_splats_are_dropped_and_counted(tmp_path):
     result = subprocess.run(
         [sys.executable, "-m", "irradia", "convert", "b.ply", "c.spz"], cwd=tmp_path, capture_output=True, text=True
     )
-    assert (result.stdout, result.stderr[:20]) == ("c.spz: 8,998 splats\n", "warning: 2 of the sp")
+    assert (result.stdout, result.stderr[:20]) == ("c.spz: 39,998 splats\n", "warning: 2 of the sp")
 
 
 @pytest.mark.parametrize("name", [name for name in FILES if "meta" not in name])
