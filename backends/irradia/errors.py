@@ -3,6 +3,9 @@
 import re
 import traceback
 
+# The last is what Dr.Jit says while it records a kernel.
+_NO_MEMORY = re.compile("out of memory|allocate memory|free the allocation cache", re.IGNORECASE)
+
 
 class IrradiaError(Exception):
     """A failure whose message names the cause and can be shown as it is."""
@@ -12,9 +15,11 @@ class Cancelled(Exception):  # noqa: N818
     """The user stopped the work. It needs no message."""
 
 
-def is_out_of_memory(error: Exception) -> bool:
-    """Torch and Dr.Jit raise a plain RuntimeError for it."""
-    return isinstance(error, MemoryError) or bool(re.search("out of memory|allocate memory", str(error), re.IGNORECASE))
+def is_out_of_memory(error: BaseException) -> bool:
+    """Torch and Dr.Jit raise a plain RuntimeError for it, which Dr.Jit wraps in another for each loop that it is in."""
+    if isinstance(error, MemoryError) or _NO_MEMORY.search(str(error)):
+        return True
+    return error.__cause__ is not None and is_out_of_memory(error.__cause__)
 
 
 def explain(error: Exception) -> str:

@@ -1,4 +1,5 @@
 // Stands in for NVIDIA's driver and OptiX: memory is the host's, and no kernel runs.
+// While IDLE_CRAMPED is set, it has no room for large arrays.
 // The PTX that it is given goes to files in the working directory.
 #include <pthread.h>
 #include <stdio.h>
@@ -14,6 +15,8 @@ static int release(P memory) { free(memory); return 0; }
 static int copy(P to, P from, size_t size) { memmove(to, from, size); return 0; }
 
 static int allocate(P *memory, size_t size) {
+    enum { OUT_OF_MEMORY = 2 };
+    if (getenv("IDLE_CRAMPED") && size > 1 << 27) return OUT_OF_MEMORY;
     posix_memalign(memory, 512, size);
     memset(*memory, 0, size);
     return 0;

@@ -35,11 +35,11 @@ def kernels(tmp_path_factory):
     variables = dict.fromkeys(("DRJIT_LIBCUDA_PATH", "DRJIT_LIBOPTIX_PATH"), str(folder / "idle.so"))
     run = subprocess.run([sys.executable, __file__], cwd=folder, env=os.environ | variables, capture_output=True)
     # Dr.Jit only warns where it leaves a ray out of a kernel.
-    assert run.returncode == 0 and b"jit_" not in run.stdout + run.stderr, run.stderr.decode()
+    assert run.returncode == 0 and b"jit_eval" not in run.stdout + run.stderr, run.stderr.decode()
     return list(folder.glob("*.ptx"))
 
 
-def test_scenes_edits_and_views_reach_optix(kernels):
+def test_scenes_edits_and_views_reach_optix_also_with_little_memory(kernels):
     assert sum("_optix_hitobject_traverse" in path.read_text() for path in kernels) >= 6
 
 
@@ -69,7 +69,7 @@ def drive():
     from irradia.gi.model import Model
     from irradia.gi.renderer import Renderer
     from irradia.gi.viewport import Viewport
-    from irradia.scene.data import LIGHT_PASSES
+    from irradia.scene.data import LIGHT_PASSES, Tile
 
     empty = Backlog.of  # no kernel would fill it, and so none would empty it
     Backlog.of = lambda capacity: replace(empty(capacity), length=arrays.uniform(100, arrays.UInt32))
@@ -78,6 +78,12 @@ def drive():
         list(renderer.render(scene, view))
     list(renderer.render(scene, replace(view, passes=["depth", *LIGHT_PASSES])))
     next(frame for frame in Viewport(renderer).frames(scene, view) if frame and frame.samples > 8)
+    # Memory runs out while kernels are recorded, and then while they are replayed.
+    for is_cramped in (True, False, True):
+        arrays.free_memory()
+        with patch.dict(os.environ, {"IDLE_CRAMPED": "1"} if is_cramped else {}):
+            tiles = [each for each in renderer.render(scene, replace(view, size=(400, 384))) if isinstance(each, Tile)]
+        assert (len(tiles) > 1) == is_cramped
 
 
 if __name__ == "__main__":

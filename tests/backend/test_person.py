@@ -8,6 +8,7 @@ import person_samples as samples
 import pycolmap
 import pytest
 import torch
+from scipy.ndimage import gaussian_filter
 
 from irradia import formats
 from irradia.errors import Cancelled, IrradiaError
@@ -129,6 +130,16 @@ def test_a_moving_camera_is_named(person_models, tmp_path):
 def test_noise_on_a_blank_wall_is_no_motion():
     first, second = np.random.default_rng(0).normal(128, 8, (2, 384, 288, 3)).astype(np.uint8)
     assert survey._Background(first, []).is_still(second)
+
+
+@pytest.mark.parametrize(("exposure", "shift"), [(1, 0), (0.8, 0), (1, 5)])
+def test_somebody_dark_before_a_soft_pattern_is_no_motion(exposure, shift):
+    wall = gaussian_filter(np.random.default_rng(0).normal(size=(640, 480, 1)), (9, 9, 0)).repeat(3, 2)
+    wall = 150 + 14 * wall / wall.std()
+    later = np.roll(wall, shift, axis=1) * exposure
+    later[150:500, 170:310] = 10
+    background = survey._Background(wall.astype(np.uint8), [])
+    assert background.is_still(later.astype(np.uint8)) == (not shift)
 
 
 @pytest.mark.slow

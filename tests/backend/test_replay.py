@@ -7,6 +7,7 @@ import pytest
 import torch
 from sets import picture
 
+from irradia.errors import is_out_of_memory
 from irradia.gi import paths
 from irradia.gi.arrays import DEVICE, Float, dr, uniform
 from irradia.gi.fused import pixelwise
@@ -29,6 +30,17 @@ def test_it_refuses_a_tensor_whose_changes_it_would_miss():
         replayed(lambda: Float(tensor) * 2)
 
 
+def test_an_error_keeps_its_cause_and_spoils_nothing():
+    def exhausted():
+        raise RuntimeError("jit_malloc(): out of memory!")
+
+    one = uniform(1.0)
+    with pytest.raises(RuntimeError) as raised:
+        replayed(lambda: one + exhausted())
+    assert is_out_of_memory(raised.value)
+    assert replayed(lambda: one + 1)[0] == 2
+
+
 def test_tensors_that_were_once_the_same_are_told_apart():
     def weighed(a, b):
         return [[x + 2 * y for x, y in zip(a, b, strict=True)]]
@@ -42,7 +54,7 @@ def frames():
     for seed in (10_000, 10_002):
         scene, camera = generate(seed)
         nearby = replace(camera, world_from_camera=placement((0.05, 0, 0)) @ camera.world_from_camera)
-        yield from ((scene, View(each, size)) for size in ((48, 32), (32, 48)) for each in (camera, nearby))
+        yield from ((scene, View(each, size)) for size in ((48, 32), (32, 56)) for each in (camera, nearby))
         for step in (0.1, 0.3):
             moved = replace(
                 scene.models[-1], world_from_object=placement((step, 0, 0)) @ scene.models[-1].world_from_object

@@ -105,7 +105,8 @@ class Exposure:
         interrupt.check()
         if unfinished := backlog.length[0]:
             lanes = 2 ** (unfinished // _FOLLOWED_PER_LANE + 1).bit_length()  # few sizes, so that they are replayed
-            film, parts = replayed(partial(self._follow, backlog, lanes, film, parts, uniform(1 / samples)))
+            follow = partial(self._follow, backlog, lanes, film, parts, uniform(1 / samples))
+            film, parts = replayed(follow, len(film), len(parts))
             interrupt.check()
         channels = film.torch().reshape(height, width, CHANNELS)
         return torch.cat([channels, parts.torch().reshape(height, width, -1)], dim=2) if self.splits else channels

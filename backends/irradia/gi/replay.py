@@ -8,7 +8,8 @@ from functools import partial
 from types import CodeType, FunctionType, MethodType, SimpleNamespace
 from typing import Any, TypeVar
 
-from .arrays import Float, dr
+from ..errors import is_out_of_memory
+from .arrays import Float, dr, free_memory
 
 T = TypeVar("T")
 
@@ -69,7 +70,14 @@ def replayed(function: Callable[[], T], *variant: object) -> T:
     it makes. Of the objects there only the arrays count, so its kernels must not depend on their other attributes.
     """
     inputs, _current.function = _Inputs([function, variant]), function
+    launch = partial(_launch, frozenset([tuple(inputs.values)]), inputs.arrays)  # a set is compared whole, and sooner
     try:
-        return _launch(frozenset([tuple(inputs.values)]), inputs.arrays)  # a set is compared whole, which is quicker
+        try:
+            return launch()
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
+        free_memory()  # which Dr.Jit cannot do by itself while it records
+        return launch()
     finally:
         del _current.function

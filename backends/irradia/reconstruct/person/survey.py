@@ -95,7 +95,8 @@ class _Background:
         if self._corners is None or len(self._corners) < 12:
             return True
         grey = self._grey(picture)
-        grey = cv2.convertScaleAbs(grey, alpha=float(self._first.mean() / (grey.mean() + 1e-3)))
+        # A mean would change with the person, and on soft patterns a wrong exposure passes for motion.
+        grey = cv2.convertScaleAbs(grey, alpha=float(np.median((self._first[::4, ::4] + 0.5) / (grey[::4, ::4] + 0.5))))
         found, is_found, _ = cv2.calcOpticalFlowPyrLK(
             self._first, grey, self._corners, self._corners.copy(), maxLevel=1
         )
