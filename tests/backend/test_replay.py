@@ -73,6 +73,19 @@ def test_pictures_equal_those_of_traced_kernels(model):
         assert np.abs(ours - traced).mean() < 0.01 * traced.mean()
 
 
+def test_edits_trace_no_path(renderer, monkeypatch):
+    scene, camera = generate(10_000)
+
+    def brightness(factor):
+        lamps = [replace(lamp, power=tuple(factor * p for p in lamp.power)) for lamp in scene.lamps]
+        edited = replace(scene, lamps=lamps, limits=replace(scene.limits, clamp_indirect=1e6 * factor))
+        return picture(renderer, edited, View(camera, (48, 32), "DRAFT")).mean()
+
+    before = brightness(1)
+    monkeypatch.delattr(paths, "fly")
+    assert all(brightness(1 + step / 100) >= before for step in range(1, 6))
+
+
 def test_a_moving_camera_traces_no_path(renderer, monkeypatch):
     scene, camera = generate(10_000)
     views = [

@@ -117,9 +117,15 @@ class Table:
         return read_row(self.data, self.width, index, active)
 
 
+def aligned_words(count: int) -> Array:
+    """Zeros, as uint32. Dr.Jit shares NumPy's memory, and traces anew for each alignment that it meets."""
+    return torch.zeros(count, dtype=torch.int32).numpy().view(np.uint32)
+
+
 def integers(values: Array) -> UInt32:
     """A table of unsigned integers. It is padded, as Dr.Jit compiles an array of one differently."""
-    return UInt32(np.concatenate([values.reshape(-1), np.zeros(4, values.dtype)]).astype(np.uint32, copy=False))
+    (table := aligned_words(values.size + 4))[:-4] = values.reshape(-1)
+    return UInt32(table)
 
 
 def uniform(value: Any, kind: Any = Float) -> Any:

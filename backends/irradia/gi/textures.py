@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import numpy as np
-import torch
 
 from ..errors import IrradiaError
 from ..scene.data import Image
 from ..scene.expression import Lookup
-from .arrays import Bool, Float, Int32, Table, UInt32, Vec3, Vec4, dr, integers, mi, when
+from .arrays import Bool, Float, Int32, Table, UInt32, Vec3, Vec4, aligned_words, dr, integers, mi, when
 
 MAX_WORDS = 2**31  # 8 GB: 128 byte images at 4K
 
@@ -21,8 +20,7 @@ class Textures:
         starts = np.cumsum([0] + [len(part) + -len(part) % 4 for part in words])
         if starts[-1] >= MAX_WORDS:
             raise IrradiaError(f"The scene's images take {starts[-1] / 2**28:.1f} GB; the limit is 8 GB.")
-        # Torch aligns it. Dr.Jit compiles other kernels for memory that is not aligned.
-        pool = torch.zeros(starts[-1] + 4, dtype=torch.int32).numpy().view(np.uint32)
+        pool = aligned_words(starts[-1] + 4)
         for start, part in zip(starts, words, strict=False):
             pool[start : start + len(part)] = part
         self._words, self._starts = UInt32(pool), integers(starts)
