@@ -75,7 +75,7 @@ def compile_shader(shader: Shader) -> Material:
 
 
 def reads(material: Material, *inputs: Input) -> bool:
-    return bool(np.isin(material.code[material.code[:, 0] == OPCODES["input"], 2], inputs).any())
+    return any(each in inputs for each in material.code[material.code[:, 0] == OPCODES["input"], 2].tolist())
 
 
 def may_have(material: Material, *names: str) -> bool:
