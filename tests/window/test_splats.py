@@ -1,5 +1,6 @@
 """Splats in a real window: Solid shading, EEVEE, the live viewport, the lasso and undo."""
 
+import time
 from itertools import pairwise
 
 import numpy as np
@@ -36,7 +37,8 @@ def hues(blender):
 @pytest.mark.parametrize("shading", ["SOLID", "MATERIAL", "RENDERED"])
 def test_colours_show(blender, shading, is_points):
     blender(f"{SHEETS.format(is_points)}scene.render.engine = 'IRRADIA'; space.shading.type = {shading!r}")
-    for _ in range(100):  # EEVEE compiles its shaders in the background
+    deadline = time.monotonic() + 90
+    while time.monotonic() < deadline:  # EEVEE and the worker compile in the background
         if min(found := hues(blender)) > 0.2:
             return
     pytest.fail(f"the sheets are not red and green: {found}")
