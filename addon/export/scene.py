@@ -18,6 +18,20 @@ from .view import read_limits
 from .world import Bake, read_world, studio_world
 
 
+def _reshaped(depsgraph: bpy.types.Depsgraph) -> set[int]:
+    """The session_uids of the objects and data whose geometry may have changed."""
+    updates = {update.id.original: update.is_updated_geometry for update in depsgraph.updates}
+
+    def is_reshaped(block: bpy.types.ID, is_flagged: bool) -> bool:
+        # After an edit of a material, Blender 5.3 also flags the objects that show their mesh just as it is.
+        if isinstance(block, bpy.types.Object) and block.type == "MESH" and updates.get(block.data) is False:
+            is_deformed = block.modifiers or block.data.shape_keys or block.parent_type != "OBJECT"
+            return is_flagged and bool(is_deformed or block.mode != "OBJECT")
+        return is_flagged or isinstance(block, bpy.types.PointCloud | bpy.types.Curves)
+
+    return {block.session_uid for block, is_flagged in updates.items() if is_reshaped(block, is_flagged)}
+
+
 class Exporter:
     """Lives as long as its depsgraph: one render, or many with Persistent Data, or a viewport.
 
@@ -35,7 +49,7 @@ class Exporter:
 
     def forget_changes(self, depsgraph: bpy.types.Depsgraph) -> None:
         """Call this each time that the depsgraph has been evaluated."""
-        reshaped, parts = set(), self._parts
+        reshaped, parts = _reshaped(depsgraph), self._parts
         for update in depsgraph.updates:
             block = update.id.original
             if isinstance(block, bpy.types.Image):
@@ -44,10 +58,6 @@ class Exporter:
             elif isinstance(block, bpy.types.Material):
                 for is_holdout in (False, True):
                     parts.materials.pop((block.session_uid, is_holdout), None)
-            elif update.is_updated_geometry or isinstance(
-                block, bpy.types.Mesh | bpy.types.PointCloud | bpy.types.Curves
-            ):
-                reshaped.add(block.session_uid)
             if isinstance(block, bpy.types.World | bpy.types.Image):
                 self._world_uid = None
         parts.meshes = {key: mesh for key, mesh in parts.meshes.items() if reshaped.isdisjoint(key[1])}

@@ -33,6 +33,7 @@ EDITS = {
     "vertex": reshape,
     "material": lambda things: assign(things["cube"], active_material=simple("Emission")),
     "group": recolour_in_group,
+    "group and vertex": lambda things: (recolour_in_group(things), reshape(things)),
     "image": paint,
     "text": lambda things: assign(things["text"].data, body="WWW"),
     "light": lambda things: assign(things["light"].data, energy=200),
@@ -69,13 +70,25 @@ def test_edit(scene, things, edit):
     assert abs(after - fresh).mean() < 0.2 * abs(before - fresh).mean()
 
 
-def test_a_move_reads_no_mesh_again(things, monkeypatch):
+@pytest.mark.parametrize("edit", ["move", "group"])
+def test_an_edit_that_leaves_the_shapes_reads_no_mesh_again(things, monkeypatch, edit):
     before = render()
     read, original = [], exporting.read_mesh
     monkeypatch.setattr(exporting, "read_mesh", lambda mesh, *rest: read.append(mesh.name) or original(mesh, *rest))
-    EDITS["move"](things)
+    EDITS[edit](things)
     assert not np.allclose(render(), before)
     assert not read
+
+
+def test_a_textured_worlds_strength_scales_the_picture(scene):
+    scene.render.use_persistent_data = True
+    set_world(lambda tree: node(tree, "TexGradient"))
+    add("cube", simple("BsdfDiffuse"), size=1)
+    strength, pictures = scene.world.node_tree.nodes["Background"].inputs["Strength"], {}
+    for strength.default_value in (1, 3, 0, 0.5):
+        pictures[strength.default_value] = render()[..., :3]
+    for factor, picture in pictures.items():
+        assert abs(picture - factor * pictures[1]).mean() <= 0.02 * factor * pictures[1].mean()
 
 
 def test_a_baked_worlds_strength_needs_no_new_bake(scene, monkeypatch):

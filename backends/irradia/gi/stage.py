@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..scene.data import Material, Ray, Scene
-from ..scene.program import may_have
+from ..scene.program import may_have, without_strength
 from ..scene.surface import FIELDS, Surface
 from . import interrupt
 from .arrays import Bool, Float, UInt32, Vec3, dr, integers, uniform, when
@@ -58,8 +58,10 @@ class Stage:
         bound = np.concatenate([np.zeros(0, int), *tiled])
         self._bound = integers(bound << 4 | traits[bound])
 
-        if (world_key := scene.world.key) != self._world_key:
-            self.world, self._world_key = World(scene.world), world_key
+        sky, strength = without_strength(scene.world)
+        if (world_key := sky.key) != self._world_key:
+            self.world, self._world_key = World(sky), world_key
+        self.world.strength = uniform(strength)
         self.lights = Lights(
             scene.lamps, triangle_rows(models, traits & SAMPLED, self.geometry, materials), self.world, scene.limits
         )

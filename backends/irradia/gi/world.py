@@ -47,6 +47,7 @@ def _maps(material: Material) -> list[torch.Tensor]:
 
 class World:
     def __init__(self, material: Material) -> None:
+        self.strength = uniform(1.0)  # a factor on the maps, so that changing it bakes nothing
         maps = _maps(material)
         rgba = [torch.nn.functional.pad(radiance, (0, 1)).cpu().numpy() for radiance in maps]
         self._sharp = Textures([Image(pixels, key="world") for pixels in rgba])
@@ -79,11 +80,12 @@ class World:
             place = Vec3(uv.x, dr.clip(uv.y, self._rim, 1 - self._rim), 0)
             return self._sharp.look_up(dr.select(by_camera, self._camera_map, 0), place, UInt32(0))
 
-        return when(sharp, look_up, Vec3(radiance)), pdf
+        return when(sharp, look_up, Vec3(radiance)) * self.strength, pdf
 
     def sample(self, pick: Float, u: Vec2) -> tuple[Vec3, Vec3, Float]:
         """A direction, its radiance and its pdf."""
         texel = self._lottery.draw(Float(0), self._tickets, pick)
         *radiance, pdf = self._texels.row(texel)
         row = dr.floor((Float(texel) + 0.5) / self._size.x)  # integer division does not vectorise
-        return _direction((Vec2(Float(texel) - row * self._size.x, row) + u) / self._size), Vec3(radiance), pdf
+        direction = _direction((Vec2(Float(texel) - row * self._size.x, row) + u) / self._size)
+        return direction, Vec3(radiance) * self.strength, pdf

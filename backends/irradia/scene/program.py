@@ -6,6 +6,7 @@ floats each. An operand is a constant, then the register that replaces it or -1.
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -82,3 +83,16 @@ def may_have(material: Material, *names: str) -> bool:
     """Whether any of these Surface fields can be other than zero."""
     rows = material.values[[FIELDS.index(name) for name in names]]
     return bool((rows != (0, 0, 0, -1)).any())
+
+
+def without_strength(world: Material) -> tuple[Material, float]:
+    """If its emission ends by being multiplied with a positive number, the world without that, and the number."""
+    if not len(world.code):
+        return world, 1.0
+    (opcode, target, *_), source, factor, added = world.code[-1].reshape(4, 4).tolist()
+    values, strength = world.values.copy(), factor[0]
+    is_scaling = opcode == OPCODES["multiply_add"] and factor == [*[strength] * 3, -1] and added == [0, 0, 0, -1]
+    if not (is_scaling and strength > 0 and values[FIELDS.index("emission"), 3] == target):
+        return world, 1.0
+    values[FIELDS.index("emission")] = source
+    return replace(world, values=values, code=world.code[:-1], without_normals=len(world.code) - 1), strength
