@@ -108,6 +108,7 @@ class PixelFilter:
             width, weight = 1.0, np.ones_like(x)
         share = np.cumsum(weight) - weight / 2
         quantiles = (np.arange(_FILTER_STEPS) + 0.5) / _FILTER_STEPS
+        # By way of torch, for the reason of `aligned_words`.
         self._offsets = Float(torch.tensor(width * np.interp(quantiles, share / weight.sum(), x)).float())
 
     def offset(self, u: Vec2) -> Vec2:

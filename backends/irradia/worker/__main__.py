@@ -24,7 +24,7 @@ if missing := [package for module, package in NEEDS.items() if not importlib.uti
     sys.exit(f"{sys.executable} lacks packages. Install them with: pip install {' '.join(missing)}")
 
 # Python 3.11 would keep bytecode that a full disk has cut short, and then never start again.
-sys.dont_write_bytecode = min(shutil.disk_usage(Path(each).parent).free for each in (__file__, sys.executable)) < 2**27
+sys.dont_write_bytecode |= min(shutil.disk_usage(Path(each).parent).free for each in (__file__, sys.executable)) < 2**27
 spec = importlib.util.spec_from_file_location("irradia", Path(__file__).resolve().parents[1] / "__init__.py")
 assert spec and spec.loader
 sys.modules["irradia"] = importlib.util.module_from_spec(spec)
