@@ -8,7 +8,7 @@ from typing import Any
 import bpy
 
 from . import identity, later, setup
-from .engine import worker
+from .engine import switch, worker
 from .engine.engine import IrradiaEngine
 from .export import differences
 from .ui import CLASSES, models, splat_files
@@ -28,6 +28,7 @@ def _forget_file(*_: object) -> None:
     if later.is_loaded("overlay"):
         later.overlay.hide()
     differences.forget()
+    switch.forget()
 
 
 @bpy.app.handlers.persistent

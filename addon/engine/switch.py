@@ -9,6 +9,11 @@ from .. import identity
 _former_shading: dict[int, str] = {}  # by the address of each 3D view that was turned on
 
 
+def forget() -> None:
+    """The next file's views may get the addresses of this one's."""
+    _former_shading.clear()
+
+
 def is_on(scene: bpy.types.Scene, space: bpy.types.SpaceView3D) -> bool:
     return bool(scene.render.engine == identity.ENGINE and space.shading.type == "RENDERED")
 

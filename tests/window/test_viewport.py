@@ -154,6 +154,7 @@ def test_two_viewports_undo_and_file_load(blender, tmp_path):
     blender("bpy.ops.ed.undo()")
     assert colors() == original
     blender(f"bpy.ops.wm.open_mainfile(filepath={str(tmp_path / 'saved.blend')!r})")
+    assert not blender("sys.modules['irradia_addon.engine.switch']._former_shading")  # or a new view may inherit it
     blender("for each in areas(): each.spaces[0].shading.type = 'RENDERED'")
     assert colors() == original
     blender(TOGGLE)
