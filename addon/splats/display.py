@@ -17,11 +17,11 @@ from irradia.splats.harmonics import C0
 from .attributes import BASE, COLOR, RADIUS
 
 MARK = "irradia_display"  # a custom property of the node groups and materials made here
-_PLACE, _TINT = "irradia:place", "irradia:color"
+_CORNER, _OWNER, _TINT = "irradia:corner", "irradia:splat", "irradia:color"
 _FAINTEST = 0.03  # the alpha at which a quad ends
 _PACK = 64  # quads in one instance
 _SHAPES: dict[str, Any] = {
-    "splats": (
+    "quads": (
         [(-1, -1, 0), (1, -1, 0), (1, 1, 0), (-1, 1, 0)] * _PACK,
         [],
         [range(4 * i, 4 * i + 4) for i in range(_PACK)],
@@ -86,9 +86,10 @@ def _material(kind: str) -> bpy.types.Material:
         made.cycles.emission_sampling = "NONE"  # a million lamps would take minutes to sort
     tint = node("ShaderNodeAttribute", attribute_name=_TINT)
     surface = node("ShaderNodeEmission", tint["Color"])
-    if kind == "splats":
-        place = node("ShaderNodeAttribute", attribute_name=_PLACE)["Vector"]
-        falloff = node.math("EXPONENT", node.math("MULTIPLY", node.vector("DOT_PRODUCT", place, place), -0.5))
+    if kind == "quads":
+        place = node("ShaderNodeAttribute", attribute_name=_CORNER)["Vector"]
+        at_edge = node.math("DIVIDE", _FAINTEST, node.math("MAXIMUM", tint["Alpha"], _FAINTEST))
+        falloff = node.math("POWER", at_edge, node.vector("DOT_PRODUCT", place, place))
         alpha = node.math("MULTIPLY", falloff, tint["Alpha"])
         surface = node("ShaderNodeMixShader", alpha, node("ShaderNodeBsdfTransparent"), surface)
     node("ShaderNodeOutputMaterial", surface)
@@ -101,6 +102,7 @@ def _shape(node: _Builder, kind: str) -> Any:
     mesh.from_pydata(*_SHAPES[kind])
     mesh.color_attributes.active_color = mesh.color_attributes.new(_TINT, "FLOAT_COLOR", "POINT")
     mesh.color_attributes.render_color_index = 0
+    mesh.materials.append(_material(kind))
     return node("GeometryNodeObjectInfo", bpy.data.objects.new(mesh.name, mesh))["Geometry"]
 
 
@@ -110,8 +112,26 @@ def _reach(node: _Builder, color: Any) -> Any:
     return node.math("SQRT", node.math("MULTIPLY", node.math("LOGARITHM", strength, math.e), 2))
 
 
-def _quads(node: _Builder, points: Any) -> Any:
-    """Packs of quads, each then moved to its splat. An instance for each splat would take three times as long."""
+def _blanks(node: _Builder, count: Any) -> Any:
+    """At least so many quads, made in packs: an instance for each would take three times as long."""
+    packs = node("GeometryNodePoints", node("FunctionNodeIntegerMath", count, _PACK, operation="DIVIDE_CEIL"))
+    packs = node("GeometryNodeInstanceOnPoints", packs, named={"Instance": _shape(node, "quads")})
+    owner = node("FunctionNodeIntegerMath", node("GeometryNodeInputIndex"), 4, operation="DIVIDE")
+    mesh = node.store(node("GeometryNodeRealizeInstances", packs), _OWNER, "INT", owner)
+    return node.store(mesh, _CORNER, "FLOAT_VECTOR", node("GeometryNodeInputPosition"))
+
+
+def _spare_blanks(node: _Builder, room: int) -> Any:
+    """From an object of their own, which Blender evaluates once and not on every frame."""
+    tree = _new_tree("Irradia blanks")
+    (own := _Builder(tree))("NodeGroupOutput", _blanks(own, room))
+    obj = bpy.data.objects.new(tree.name, bpy.data.meshes.new(tree.name))
+    obj.modifiers.new(tree.name, "NODES").node_group = tree
+    return node("GeometryNodeObjectInfo", obj)["Geometry"]
+
+
+def _quads(node: _Builder, points: Any, room: int) -> Any:
+    """Blank quads, each then moved to its splat."""
     base, scale = node.attribute(BASE, "FLOAT_COLOR"), node.attribute("scale", "FLOAT_VECTOR")
     x, y, z = node("ShaderNodeSeparateXYZ", scale)
     is_not_x = node.math("GREATER_THAN", x, node.math("MINIMUM", y, z))
@@ -120,14 +140,13 @@ def _quads(node: _Builder, points: Any) -> Any:
     linear = node("ShaderNodeSeparateXYZ", node.vector("POWER", node.vector("MAXIMUM", encoded, (0, 0, 0)), (2.4,) * 3))
     tint = node("FunctionNodeCombineColor", *linear, node("FunctionNodeSeparateColor", base)["Alpha"])
     reach, count = _reach(node, base), node("GeometryNodeAttributeDomainSize", points, component="POINTCLOUD")
-    packs = node("GeometryNodePoints", node("FunctionNodeIntegerMath", count, _PACK, operation="DIVIDE_CEIL"))
-    packs = node("GeometryNodeInstanceOnPoints", packs, named={"Instance": _shape(node, "splats")})
-    mesh = node("GeometryNodeRealizeInstances", packs)
-    corner = node("GeometryNodeInputPosition")
+    mesh, corner, index = _blanks(node, count), node("GeometryNodeInputPosition"), node.attribute(_OWNER, "INT")
+    if room:
+        is_over = node.math("GREATER_THAN", count, room)
+        mesh = node("GeometryNodeSwitch", is_over, _spare_blanks(node, room), mesh, input_type="GEOMETRY")
 
     def of_splat(kind: str, value: Any, clamp: bool = False) -> Any:
-        """The last pack's spare quads get zeros, and so have no size."""
-        index = node("FunctionNodeIntegerMath", node("GeometryNodeInputIndex"), 4, operation="DIVIDE")
+        """Spare quads get zeros, and so have no size."""
         return node("GeometryNodeSampleIndex", points, value, index, data_type=kind, clamp=clamp)
 
     def side(along: Any, *axes: tuple[int, int, int]) -> Any:
@@ -144,7 +163,6 @@ def _quads(node: _Builder, points: Any) -> Any:
     offset = node.vector(
         "ADD", side(across, (0, 1, 0), (1, 0, 0), (1, 0, 0)), side(up, (0, 0, 1), (0, 0, 1), (0, 1, 0))
     )
-    mesh = node.store(mesh, _PLACE, "FLOAT_VECTOR", node.vector("SCALE", corner, of_splat("FLOAT", reach)))
     mesh = node.store(mesh, _TINT, "FLOAT_COLOR", of_splat("FLOAT_COLOR", tint))
     return node(
         "GeometryNodeSetPosition",
@@ -162,19 +180,22 @@ def _tetrahedra(node: _Builder, points: Any) -> Any:
     return mesh
 
 
-def node_group(is_points: bool) -> bpy.types.NodeTree:
-    kind = "points" if is_points else "splats"
-    if found := _existing(bpy.data.node_groups, kind):
-        return found
-    tree = bpy.data.node_groups.new(f"Irradia {kind}", "GeometryNodeTree")
+def _new_tree(name: str) -> bpy.types.NodeTree:
+    tree = bpy.data.node_groups.new(name, "GeometryNodeTree")
     for direction in ("INPUT", "OUTPUT"):
         tree.interface.new_socket("Geometry", in_out=direction, socket_type="NodeSocketGeometry")
+    return tree
+
+
+def node_group(is_points: bool, room: int = 0) -> bpy.types.NodeTree:
+    """With `room`, it keeps quads ready for so many splats, which suits those that change on every frame."""
+    kind = "points" if is_points else f"{room} quads" if room else "quads"
+    if found := _existing(bpy.data.node_groups, kind):
+        return found
+    tree = _new_tree(f"Irradia {kind}")
     tree[MARK], tree.is_modifier, node = kind, True, _Builder(tree)
     points = node("NodeGroupInput")
-    mesh = (_tetrahedra if is_points else _quads)(node, points)
-    joined = node(
-        "GeometryNodeJoinGeometry", node("GeometryNodeSetMaterial", mesh, named={"Material": _material(kind)})
-    )
+    joined = node("GeometryNodeJoinGeometry", _tetrahedra(node, points) if is_points else _quads(node, points, room))
     node.link(node("GeometryNodeSetPointRadius", points, named={"Radius": 0}), joined)
     node("NodeGroupOutput", joined)
     return tree

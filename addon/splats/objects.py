@@ -40,7 +40,7 @@ def _new_cloud(name: str, count: int) -> bpy.types.PointCloud:
     return cloud
 
 
-def new_object(name: str, splats: Splats, up: str = "-Y") -> bpy.types.Object:
+def new_object(name: str, splats: Splats, up: str = "-Y", plays: bool = False) -> bpy.types.Object:
     """Unlinked; it needs Object Mode. The points keep the file's axes, and the object's rotation rights them."""
     if not len(splats):
         raise IrradiaError(f"{name} holds no valid splats.")
@@ -52,7 +52,7 @@ def new_object(name: str, splats: Splats, up: str = "-Y") -> bpy.types.Object:
         cloud.type = "GAUSSIAN_SPLAT"
     else:
         modifier = obj.modifiers.new("Show splats", "NODES")
-        modifier.node_group = display.node_group(splats.is_points)
+        modifier.node_group = display.node_group(splats.is_points, len(splats) * plays)
         modifier.show_in_editmode = modifier.use_pin_to_last = True
     return obj
 

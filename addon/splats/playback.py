@@ -121,7 +121,7 @@ def new_object(name: str, path: Path, scene: bpy.types.Scene, up: str = "-Y") ->
     first = sequence.first_frame(path)
     largest = _read((max(sequence.frames(first).values(), key=lambda file: file.stat().st_size), 0))
     room = np.resize(np.arange(len(largest)), round(len(largest) * (1 if attributes.CAN_RESIZE else 1.03)))
-    obj, (rate, matrix) = objects.new_object(name, largest[room], up), sequence.playing(first.parent)
+    obj, (rate, matrix) = objects.new_object(name, largest[room], up, plays=True), sequence.playing(first.parent)
     obj.matrix_basis = Matrix((UPRIGHT[up] if matrix is None else matrix).tolist())
     # Blender keeps a datablock's path right when the .blend is saved elsewhere, and finds it when it is missing.
     source, settings = bpy.data.volumes.new(f".{name}"), obj.data.irradia

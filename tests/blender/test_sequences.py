@@ -62,6 +62,22 @@ def test_an_animation_renders_each_frames_own_splats(scene, frames, tmp_path, en
         assert pixels[24, 32, :3] == pytest.approx(color, abs=0.15)
 
 
+@pytest.mark.skipif(bpy.app.version >= (5, 3), reason="needs no quads")
+def test_a_frame_has_a_quad_for_each_splat_however_many_a_modifier_makes(scene, frames):
+    bpy.ops.irradia.import_splats(filepath=str(frames))
+    obj, tree = bpy.context.object, bpy.data.node_groups.new("Crowd", "GeometryNodeTree")
+    for direction in ("INPUT", "OUTPUT"):
+        tree.interface.new_socket("Geometry", in_out=direction, socket_type="NodeSocketGeometry")
+    start, copies, end = map(tree.nodes.new, ("NodeGroupInput", "GeometryNodeDuplicateElements", "NodeGroupOutput"))
+    tree.links.new(start.outputs[0], copies.inputs[0])
+    tree.links.new(copies.outputs[0], end.inputs[0])
+    obj.modifiers.new("Crowd", "NODES").node_group = tree
+    for copies.inputs["Amount"].default_value in (1, 40):
+        meshes = [each.object.data for each in bpy.context.evaluated_depsgraph_get().object_instances if each.parent]
+        faces = [face for mesh in meshes for face in mesh.polygons if face.area > 0]
+        assert len(faces) == 5 * copies.inputs["Amount"].default_value
+
+
 def test_it_exports_as_numbered_files_but_not_over_itself(scene, frames, tmp_path):
     bpy.ops.irradia.import_splats(filepath=str(frames))
     scene.render.fps, scene.frame_end, bpy.context.object.location.x = 12, 4, 2
