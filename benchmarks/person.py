@@ -20,7 +20,7 @@ import torch
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
-from irradia.files import HEAD_WEIGHTS
+from irradia.files import PERSON_WEIGHTS
 from irradia.gi.arrays import DEVICE_NAME
 from irradia.raster.projection import Gaussians
 from irradia.reconstruct import Job
@@ -42,10 +42,7 @@ _BACKBONE = 518
 
 
 def _coarse(cut: Cut) -> Cut:
-    factor = _BACKBONE / max(cut.whole.size)
-    small = cv2.resize(cut.picture, None, fx=factor, fy=factor, interpolation=cv2.INTER_AREA)
-    mask = cv2.resize(cut.mask.astype(np.float32), small.shape[1::-1], interpolation=cv2.INTER_AREA) > 0.5
-    return replace(cut, picture=small, mask=mask)
+    return cut.reduced(max(cut.whole.size) / _BACKBONE)
 
 
 def _blurred(cut: Cut) -> Cut:
@@ -74,19 +71,19 @@ def scored(gaussians: Gaussians, pinhole: Pinhole, file: Path) -> list[float]:
 @torch.no_grad()
 def measure(folder: Path, quality: str, solve: bool, scratch: Path) -> None:
     inputs = [folder / "input"] + [folder / "transforms.json"] * (not solve)
-    take, head = Sequencer(Job(inputs, scratch / "out", quality, mode="person")).take, Head.load(HEAD_WEIGHTS)
+    take, head = Sequencer(Job(inputs, scratch / "out", quality, mode="person")).take, Head.load(PERSON_WEIGHTS)
     take.run(scratch)
     true, rows, seconds, (_, step, reaches, steps) = _aligned(cameras(), take), defaultdict(list), [], EFFORTS[quality]
     for number in SCORED:
         started, moment = time.perf_counter(), take.time_of(np.array([number]))
         seen = take.cuts(moment[0], next(take.frames(moment)))
         assert seen
-        field = Body(cuts := list(filter(None, seen[1])), seen[0], step).fit(reaches)
-        made = {"Irradia": splatting.gaussians(cuts, field, head, BUDGET, steps)}
+        shape = Body(cuts := list(filter(None, seen[1])), seen[0], step).fit(reaches)
+        made = {"Irradia": splatting.gaussians(cuts, shape, head, BUDGET, steps)}
         seconds.append(time.perf_counter() - started)
-        made["low-resolution attributes"] = splatting.gaussians(list(map(_coarse, cuts)), field, head, BUDGET, steps)
-        made["low-resolution colour alone"] = splatting.gaussians(list(map(_blurred, cuts)), field, head, BUDGET, steps)
-        made["no head"] = splatting.gaussians(cuts, field, gaussians_of, BUDGET, steps)
+        made["low-resolution attributes"] = splatting.gaussians(list(map(_coarse, cuts)), shape, head, BUDGET, steps)
+        made["low-resolution colour alone"] = splatting.gaussians(list(map(_blurred, cuts)), shape, head, BUDGET, steps)
+        made["no head"] = splatting.gaussians(cuts, shape, gaussians_of, BUDGET, steps)
         made["no stereo"] = splatting.gaussians(cuts, Body(cuts, seen[0], step).fit(()), head, BUDGET, steps)
         for name, gaussians in made.items():
             assert gaussians

@@ -21,6 +21,7 @@ from irradia.reconstruct.pinhole import Pinhole
 
 from .person_rig import FRAMES, SCORED, SIZE, cameras
 
+_SAMPLES = 6
 # By bone, its parent first: the direction at rest, for the figure's left side, and how far it swings along X and Y.
 _SWINGS = {
     "Arm": ((0.7, 0, -0.7), (0.5, 0.8)),
@@ -124,7 +125,7 @@ def main() -> None:
     bpy.context.object.data.energy, bpy.context.object.data.angle = 2.5, 0.02
     bpy.ops.object.camera_add()
     scene.camera, scene.render.engine, scene.view_settings.view_transform = bpy.context.object, "CYCLES", "Standard"
-    scene.cycles.samples, scene.cycles.max_bounces, scene.cycles.use_denoising = 6, 0, False
+    scene.cycles.samples, scene.cycles.max_bounces, scene.cycles.use_denoising = _SAMPLES, 0, False
     scene.render.resolution_x, scene.render.resolution_y = SIZE
     scene.render.film_transparent = scene.render.use_persistent_data = True
     scene.render.image_settings.compression = 0
@@ -140,8 +141,10 @@ def main() -> None:
     for frame in range(1, FRAMES + 1):
         _pose(rig, holder, frame, facing)
         joints = np.array([rig.matrix_world @ bone.head for bone in rig.pose.bones])
+        # The other frames only calibrate and uncover the background, so they go without a shadow or smooth edges.
+        scene.cycles.samples = _SAMPLES if frame in SCORED else 1
         for obj in room:
-            obj.hide_render = False
+            obj.hide_render = frame not in SCORED
         for index, pinhole in enumerate(pinholes[::2]):
             picture = Image.alpha_composite(empty[index], _shoot(pinhole, joints)).convert("RGB")
             picture.save(folder / f"input/cam{index}/{frame:04}.jpg", quality=97, subsampling=0)

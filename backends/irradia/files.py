@@ -15,6 +15,7 @@ _PACKAGE = Path(__file__).resolve().parent
 ASSETS = _PACKAGE / "assets" if (_PACKAGE / "assets").is_dir() else _PACKAGE.parents[1] / "assets"
 WEIGHTS = ASSETS / "gi.safetensors"
 HEAD_WEIGHTS = ASSETS / "head.safetensors"
+PERSON_WEIGHTS = ASSETS / "person.safetensors"
 # Names a file that lists a process's partial files, so that its parent can remove them if it is killed.
 JOURNAL = "IRRADIA_JOURNAL"
 

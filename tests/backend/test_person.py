@@ -75,7 +75,9 @@ def test_a_calibrated_take_resumes_holds_still_and_keeps_to_its_folder(tmp_path)
 
     with pytest.raises(Cancelled):
         Sequencer(job, stop_at_the_second).run()
-    written, report = (out / "frame_0001.spz").stat().st_mtime_ns, Sequencer(job).run().report
+    written, result = (out / "frame_0001.spz").stat().st_mtime_ns, Sequencer(job).run()
+    report = result.report
+    assert rotation_errors(list(map(Pinhole.of_json, result.cameras)), samples.RIG).max() < 1e-3  # left as given
     assert (out / "frame_0001.spz").stat().st_mtime_ns == written
     assert (report["frames"], report["cameras"], report["seconds"]["cameras"]) == ([1, 4], "given", 0)
     assert len({(out / f"frame_000{number}.spz").read_bytes() for number in (2, 3, 4)}) == 1

@@ -7,6 +7,7 @@ joints, drawn to the silhouettes' rims, and then to where neighbouring cameras a
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
@@ -25,6 +26,13 @@ from .tracing import trace
 
 _REACH_M = 0.24  # of the body beyond its joints
 _SIDE = 512  # of a silhouette
+_SHRINKAGE_M = 0.002  # that smoothing causes
+
+
+@dataclass
+class Shape:
+    field: Field
+    sureness: Field  # from 0 to 1: whether rims or colours have placed the surface near there
 
 
 class Silhouette:
@@ -81,7 +89,8 @@ def _seated(balls: Array, hull: Field) -> Tensor:
     return (torch.cat([places, room.maximum(0.5 * rows[:, 3, None])[..., None]], 2) * weights[..., None]).sum(1)
 
 
-def _union(grid: Field, balls: Tensor) -> Field:
+def union(grid: Field, balls: Tensor) -> Field:
+    """Of [N, 4]: centres and radii."""
     table, count = Table(balls), uniform(len(balls), UInt32)
 
     def inset(point: Vec3, _: Float) -> Float:
@@ -101,7 +110,7 @@ class Body:
         self._samples = [each.samples() for each in self._silhouettes]
         box = np.array([joints.min(0) - _REACH_M, joints.max(0) + _REACH_M])
         self._hull, coarse = _hull(Field.around(box, step), self._silhouettes, 0), Field.around(box, 2 * step)
-        average = _union(coarse, _seated(skeleton.balls(joints), self._hull))
+        average = union(coarse, _seated(skeleton.balls(joints), self._hull))
         inside, lenient = average.reader(), _hull(coarse, self._silhouettes, 1).reader()
         self._shape = self._hull.mapped(lambda point, _: inside(point))
         # A limb that one mask has lost keeps its core.
@@ -122,7 +131,7 @@ class Body:
             there, room = (each.at(peaks.points) for each in (self._shape, self._hull))
             wanted = (angles * peaks.depths).minimum(room.clamp(min=0)).clamp(max=0.02)
             weights = torch.where(is_rim, 1.0, 4.0 * (there < 0)) * (room > -0.02)
-            size = (peaks.depths / silhouette.pinhole.focal[0]) * 0.01  # a rim stands for a strip of this width
+            size = (peaks.depths / silhouette.pinhole.focal[0]) * 0.03  # a rim stands for a strip of this width
             found.append(Anchors(peaks.points, wanted, weights * size))
         return Anchors.joined(found)
 
@@ -131,14 +140,19 @@ class Body:
         change = scattered(anchors.points, errors, anchors.areas, self._hull.box, step, 0.004 * step**2).reader()
         self._shape = self._shape.mapped(lambda point, value: value + change(point))
 
-    def fit(self, reaches: Sequence[float]) -> Field:
+    def fit(self, reaches: Sequence[float]) -> Shape:
         """Colours are compared once for each of the `reaches`, so far in front of the surface and behind it."""
         for step in (0.04, 0.025):
             self._draw(self._rims(), step)
-        sweep = Sweep(self._cuts)
+        sweep, matches = Sweep(self._cuts), list[Anchors]()
         for reach in reaches:
-            anchors = Anchors.joined([self._rims(), *sweep.measure(self.field, self._hull, reach)])
+            matches = list(sweep.measure(self.field, self._hull, reach))
+            anchors = Anchors.joined([self._rims(), *matches])
             for step in (0.03, 0.015):
                 self._draw(anchors, step)
-        self._draw(self._rims(), self._hull.step)
-        return self._with(smoothed(self._shape.values[None], 1)[0].add(0.0015).minimum(self._hull.values))
+        self._shape = self._with(smoothed(self._shape.values[None], 1)[0] + _SHRINKAGE_M)
+        for _ in range(2):
+            self._draw(anchors := Anchors.joined([self._rims(), *matches]), self._hull.step)
+        ones, step = torch.ones_like(anchors.areas), 0.015
+        sureness = scattered(anchors.points, ones, anchors.areas, self._hull.box, step, 0.1 * step**2)
+        return Shape(self.field, sureness)

@@ -57,6 +57,14 @@ class Cut:
             self, box=self.box[0] + box, picture=self.picture[part], mask=np.ascontiguousarray(self.mask[part])
         )
 
+    def reduced(self, factor: float) -> Cut:
+        """As a camera with so many times fewer pixels across would give it."""
+        picture, mask = (
+            cv2.resize(each, None, fx=1 / factor, fy=1 / factor, interpolation=cv2.INTER_AREA)
+            for each in (self.picture, self.mask.astype(np.float32))
+        )
+        return replace(self, picture=picture, mask=mask > 0.5)
+
     def outline(self) -> Array | None:
         """[N, 2]: the corners of its convex hull, in the whole picture. None if an edge cuts it off."""
         corners = cv2.convexHull(cv2.findNonZero(self.mask.view(np.uint8)))[:, 0] + 0.5
@@ -73,6 +81,27 @@ def _one_body(mask: Array, rough: Array) -> Array:
     return mask | (~is_open & (stats[:, cv2.CC_STAT_AREA] < 0.002 * mask.sum()))[labels]
 
 
+@dataclass
+class Guess:
+    """What the networks make of a `Cut`'s picture."""
+
+    whole: Pinhole
+    box: Array
+    picture: Array
+    small: Array  # the picture, at the size of the next two
+    rough: Array  # BlazePose's logits
+    logits: Array
+
+    def cut(self, plate: Array | None = None) -> Cut | None:
+        """The `plate` is the empty background: RGBA, of any size."""
+        whole, box, picture, small, rough, logits = vars(self).values()
+        behind = None if plate is None else Behind(plate, box / whole.size, picture.shape[1::-1], small, logits < -2)
+        if not (mask := _one_body(soft(logits + behind.votes() if behind else logits, 0.8) > 0, rough)).any():
+            return None
+        found = Cut(whole, box, picture, exact(picture, small, mask, behind), grown(mask | (rough > -1), 6))
+        return found if found.mask.any() else None
+
+
 class Cutter:
     def __init__(self, sam: Sam, side: int, longest: int) -> None:
         """SAM sees about `side` squared pixels. A cut's picture is no larger than `longest`."""
@@ -87,8 +116,8 @@ class Cutter:
         kinds = torch.tensor([INSIDE] * len(inside) + [TOP_LEFT, BOTTOM_RIGHT], device=DEVICE)
         return self._sam.logits(planes, planes.new_tensor(np.vstack([inside, corners]) * size), kinds).cpu().numpy()
 
-    def cut(self, camera: Camera, frame: Array, person: Sighting, plate: Array | None = None) -> Cut | None:
-        """The `person`'s joints are in the pinhole's pixels. The `plate` is the empty background: RGBA, of any size."""
+    def guess(self, camera: Camera, frame: Array, person: Sighting) -> Guess | None:
+        """The `person`'s joints are in the pinhole's pixels."""
         joints, reach, whole = person.pixels, _MARGIN * person.radius, camera.pinhole
         box = np.array([np.floor((joints.min(0) - reach) / _SNAP), np.ceil((joints.max(0) + reach) / _SNAP)])
         box = (box * _SNAP).clip(0, whole.size).astype(int)
@@ -112,14 +141,7 @@ class Cutter:
         corners = (np.array([hull.min(0), hull.max(0)]) + [[-0.015], [0.015]]).clip(0, 1)
         fine = cv2.resize(self._prompted(small, inside, corners), size, interpolation=cv2.INTER_CUBIC)
 
-        logits, behind = fine.clip(-7, 7) + 0.5 * rough.clip(-4, 4), None
-        if plate is not None:
-            behind = Behind(plate, box / whole.size, (picture.shape[1], picture.shape[0]), small, logits < -2)
-            logits += behind.votes()
-        if not (mask := _one_body(soft(logits, 0.8) > 0, rough)).any():
-            return None
-        found = Cut(whole, box, picture, exact(picture, small, mask, behind), grown(mask | (rough > -1), 6))
-        return found if found.mask.any() else None
+        return Guess(whole, box, picture, small, rough, fine.clip(-7, 7) + 0.5 * rough.clip(-4, 4))
 
     @staticmethod
     def _rough(camera: Camera, person: Sighting, box: Array, size: tuple[int, int]) -> Array:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-from ...files import HEAD_WEIGHTS
+from ...files import PERSON_WEIGHTS
 from ...gi.arrays import DEVICE
 from ...scene.data import Array
 from ...splats.data import Splats
@@ -28,7 +28,7 @@ Made = tuple[Splats, dict[str, float]] | None  # with scores if videos are held 
 class Moments:
     def __init__(self, job: Job, take: Take, predictor: Predictor | None, held_out: list[str]) -> None:
         self._job, self._take, self._predictor, self._held_out = job, take, predictor, held_out
-        self._head = Head.load(HEAD_WEIGHTS)
+        self._head = Head.load(PERSON_WEIGHTS)
 
     @staticmethod
     def on_a_node(job: Job, take: Take, checkpoint: list[Path], held_out: list[str]) -> Callable[[Moment | None], Made]:
@@ -55,8 +55,8 @@ class Moments:
         unused = [cuts.pop(name) for name in self._held_out if name in cuts]
         if len(used := list(cuts.values())) < 2:
             return None
-        field = Body(used, seen[0], take.effort.voxel_m).fit(take.effort.reaches_m)
-        if not (made := splatting.gaussians(used, field, self._head, budget, take.effort.steps)):
+        shape = Body(used, seen[0], take.effort.voxel_m).fit(take.effort.reaches_m)
+        if not (made := splatting.gaussians(used, shape, self._head, budget, take.effort.steps)):
             return None
         truths = (
             torch.from_numpy(cut.picture * cut.mask[..., None]).to(DEVICE).permute(2, 0, 1) / 255 for cut in unused

@@ -34,5 +34,5 @@ def exact(picture: Array, small: Array, mask: Array, behind: Behind | None) -> A
     strength = np.where(is_known, 1, _GUESSED) / (1 + (2.5 * noise / (np.maximum(contrast, gap) + 1e-6)) ** 4)
     is_shade = (share > 0.5) & (unshaded(own, back) < np.minimum(noise, 0.5 * lengths(own - front)))
     votes = np.zeros_like(level)
-    votes[rows, columns] = (share - 0.5) * strength * ~is_shade
+    votes[rows, columns] = np.where(is_shade, -0.35 * is_known, share - 0.5) * strength
     return level + soft(votes, 0.4 * max(zoom, 1.5)) > 0

@@ -15,7 +15,7 @@ from PIL import Image
 
 from ... import cluster, formats
 from ...errors import IrradiaError
-from ...files import HEAD_WEIGHTS, replacing, stamp, write_atomically
+from ...files import PERSON_WEIGHTS, replacing, stamp, write_atomically
 from ...gi.arrays import DEVICE_NAME
 from ...models import registry, stock
 from ...scene.data import digest
@@ -174,7 +174,7 @@ class Sequencer:
                 self._tell("note", f"Geometry by {self._model.name}. Licence: {self._model.licence}")
             self._announce(digest([take.model_from_take], placed.key))
             settings = take.effort, job.budget, job.longest, job.points, job.holdout, job.known_length, job.format
-            stage = Stage(placed, "frames", settings, stamp([HEAD_WEIGHTS]), str(job.output))
+            stage = Stage(placed, "frames", settings, stamp([PERSON_WEIGHTS]), str(job.output))
             with self._progress.stage("frames") as tell_share:
                 records = self._make(stage, tell_share)
             with outputs.extras(job, self._colmap(), take.model_from_take, [], report := self._report(records)):

@@ -27,7 +27,8 @@ from ..overlap import Surface, candidates
 from ..photos import fitted
 from ..pinhole import Pinhole
 from ..views import resize, size_of
-from .filters import around, grown, shrunk
+from .body import Shape
+from .filters import around, grown, insets, shrunk
 from .grids import Field
 from .matte import Cut
 from .polish import polished
@@ -38,6 +39,7 @@ _MISS_M = 0.008  # a pixel whose ray passes the body by more is not the person's
 _LEAD = 0.18  # in the cosine of the slant, that another view needs. So two views' parts overlap at their seam
 _SHADOW_M = 0.06  # around a limb, within which a camera may take it for what lies behind
 _STEEPEST = 4.0
+_EXPOSURE = 0.15  # colours that differ by more are of different things
 
 
 @dataclass
@@ -48,7 +50,8 @@ class _Sight:
     is_hit: Tensor  # [h, w]
     points: Tensor  # [N, 3]
     normals: Tensor
-    planes: Tensor  # [5, h, w]: depth, nearness to something in front, and colour
+    misses: Tensor  # [N]: by how much each ray passes the body
+    planes: Tensor  # [6, h, w]: depth, nearness to something in front, the angle to the outline, and colour
 
     @staticmethod
     def of(cut: Cut, field: Field) -> _Sight | None:
@@ -64,20 +67,24 @@ class _Sight:
         reach = max(round(_SHADOW_M * pinhole.focal[0] / float(depth.min())), 1)
         nearest = cv2.erode(depth.cpu().numpy(), np.ones((2 * reach + 1,) * 2, np.uint8))
         is_shadowed = blur((depth.new_tensor(nearest) < depth - 2 * _SHADOW_M).float(), reach // 5)
-        planes = torch.cat([depth[None], is_shadowed[None], depth.new_tensor(color).permute(2, 0, 1)])
-        return _Sight(cut, is_hit, hits.points[is_near], hits.normals[is_near], planes)
+        angles = depth.new_tensor(cv2.resize(insets(cut.mask), size)) / cut.pinhole.focal[0]
+        planes = torch.stack([depth, is_shadowed, angles, *depth.new_tensor(color).unbind(2)])
+        return _Sight(cut, is_hit, hits.points[is_near], hits.normals[is_near], -hits.values[is_near], planes)
 
-    def judge(self, points: Tensor, normals: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """How squarely it sees each point, or -1 if not at all; whether a limb is near that ray; and the colour."""
+    def judge(self, points: Tensor, normals: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """How squarely it sees each point, or -1 if not at all; whether a limb is near that ray; how far the point
+        lies inside the outline; and the colour."""
         new, pinhole = points.new_tensor, self.cut.pinhole
         local = (away := points - new(pinhole.position)) @ new(pinhole.rotation.T)
         grid = (local[:, :2] / local[:, 2:] * new(pinhole.focal) + new(pinhole.centre)) / new(pinhole.size) * 2 - 1
         there = grid_sample(self.planes[None], grid[None, None], "nearest", align_corners=False)[0, :, 0].T
         merit = -(normalize(away) * normals).sum(1)
-        return merit.where((there[:, 0] - local[:, 2]).abs() < 0.025, -1), there[:, 1], there[:, 2:]
+        inset = (there[:, 2] * local[:, 2]).where(grid.abs().amax(1) < 1, 1)
+        return merit.where((there[:, 0] - local[:, 2]).abs() < 0.025, -1), there[:, 1], inset, there[:, 3:]
 
-    def surface(self, sights: Sequence[_Sight]) -> Surface:
-        merits, shadows, colors = map(
+    def surface(self, sights: Sequence[_Sight], shape: Shape) -> Surface:
+        """Its audience is this view's lead over the others, and its obstruction the room that the outlines leave."""
+        merits, shadows, rooms, colors = map(
             torch.stack, zip(*(each.judge(self.points, self.normals) for each in sights), strict=True)
         )
         index, pinhole = next(i for i, each in enumerate(sights) if each is self), self.cut.pinhole
@@ -87,15 +94,18 @@ class _Sight:
         merits = merits - shadows * (0.25 * merits + (6 * clash - 0.4).clamp(0, 0.9)) * is_seen[..., 0]
         weights = merits.clamp(min=0.01) ** 3
         shift = ((colors - colors[index]) * weights[..., None]).sum(0) / weights.sum(0)[:, None]
+        shift = shift.clamp(-_EXPOSURE, _EXPOSURE)
         new = self.points.new_tensor
         normal, depth = self.normals @ new(pinhole.rotation.T), self.planes[0][self.is_hit]
         rise = (self.normals * (self.points - new(pinhole.position))).sum(1) / depth
         slopes = (normal[:, :2] / rise.clamp(max=-1 / _STEEPEST)[:, None]).T
-        rows = torch.stack([1 / depth, *slopes, (merits[index] > merits.amax(0) - _LEAD).float(), *shift.T])
+        lead = merits[index] - merits.index_fill(0, new(index).long(), 0).amax(0)
+        room = 15 * rooms.amin(0).clamp(-0.02, 0.04) - 20 * self.misses
+        hints = [shape.sureness.at(self.points), (2 * lead).exp(), room, clash.clamp(0, 0.3) + 0.05 * shadows[index]]
+        rows = torch.stack([1 / depth, *slopes, (merits[index] > merits.amax(0) - _LEAD).float(), *hints, *shift.T])
         planes, share = rows[:, nearest_rows(self.is_hit)], self.is_hit.float()
-        is_candidate, (red, green, blue) = (blur(planes[3], 1) > 0.4) * share, blur(planes[4:], 5)
-        none = torch.zeros_like(share)
-        return Surface(planes[0], planes[1], planes[2], share, is_candidate, none + 2, none, none, red, green, blue)
+        is_candidate = (blur(planes[3], 1) > 0.4) * share
+        return Surface._make([*planes[:3], planes[4], is_candidate, *planes[5:8], *blur(planes[8:], 5)])
 
 
 def _picture(cut: Cut) -> Tensor:
@@ -114,7 +124,7 @@ def _unseen(field: Field, sights: Sequence[_Sight], most: int) -> Gaussians:
     """Round splats just under the skin that no camera sees, in the colour of the nearest that one does."""
     points = field.places((field.values > 0.3 * field.step) & (field.values < 1.3 * field.step))
     seen = torch.cat([each.points[::3] for each in sights]).cpu().numpy()
-    colors = torch.cat([each.planes[2:, each.is_hit].T[::3] for each in sights])
+    colors = torch.cat([each.planes[3:, each.is_hit].T[::3] for each in sights])
     gaps, nearest = KDTree(seen, balanced_tree=False).query(points.cpu().numpy(), 4)
     chosen = np.flatnonzero(gaps[:, 0] > 1.6 * field.step)
     stride = len(chosen) // max(most, 1) + 1
@@ -124,9 +134,9 @@ def _unseen(field: Field, sights: Sequence[_Sight], most: int) -> Gaussians:
     return Gaussians(points, scales, upright, torch.full_like(points[:, 0], 0.95), ((color - 0.5) / C0)[:, None])
 
 
-def _ranked(sight: _Sight, sights: Sequence[_Sight]) -> tuple[Pinhole, Tensor, Surface, Tensor]:
+def _ranked(sight: _Sight, sights: Sequence[_Sight], shape: Shape) -> tuple[Pinhole, Tensor, Surface, Tensor]:
     """With its picture, and the ranks that `adaptivesplat` cuts off."""
-    surface, picture, cut = sight.surface(sights), _picture(sight.cut), sight.cut
+    surface, picture, cut = sight.surface(sights, shape), _picture(sight.cut), sight.cut
     area = (1 + surface.across**2 + surface.down**2).sqrt() / (surface.nearness * cut.pinhole.focal[0]) ** 2
     energy, outline = texture_energy(picture[1:2], size_of(area)), 1 - blur(sight.is_hit.float(), 1)
     demand = (blur(energy, 1) + 0.008 + 0.03 * outline) ** 0.6 * area
@@ -135,18 +145,34 @@ def _ranked(sight: _Sight, sights: Sequence[_Sight]) -> tuple[Pinhole, Tensor, S
     return cut.pinhole, picture, surface, ranks.where(candidates(surface, picture), torch.inf)
 
 
+@dataclass
+class Survivors:
+    """The pixels that the budget lets become splats, and the splats for what no camera sees."""
+
+    views: list[tuple[Pinhole, Tensor]]  # with each one's picture
+    evidence: list[Evidence]
+    unseen: Gaussians
+
+    @staticmethod
+    def of(cuts: Sequence[Cut], shape: Shape, budget: int) -> Survivors | None:
+        """None if the cameras agree on nothing."""
+        sights = [sight for cut in cuts if (sight := _Sight.of(cut.tight(), shape.field))]
+        if not sights:
+            return None
+        views = list(in_parallel(lambda each: _ranked(each, sights, shape), sights))
+        unseen = _unseen(shape.field, sights, budget // 10)
+        limit = cut_off((ranks for *_, ranks in views), budget - len(unseen.positions))
+        kept = [(*view, ranks < limit) for *view, ranks in views if (ranks < limit).any()]
+        return Survivors([view[:2] for view in views], list(in_parallel(lambda each: Evidence.of(*each), kept)), unseen)
+
+
 def gaussians(
-    cuts: Sequence[Cut], field: Field, head: Callable[[Evidence], Gaussians], budget: int, steps: int = 0
+    cuts: Sequence[Cut], shape: Shape, head: Callable[[Evidence], Gaussians], budget: int, steps: int = 0
 ) -> Gaussians | None:
-    """After so many steps of refinement. None if the cameras agree on nothing."""
-    sights = [sight for cut in cuts if (sight := _Sight.of(cut.tight(), field))]
-    if not sights:
+    """After so many steps of refinement."""
+    if not (survivors := Survivors.of(cuts, shape, budget)):
         return None
-    views, parts = list(in_parallel(lambda each: _ranked(each, sights), sights)), [_unseen(field, sights, budget // 10)]
-    limit = cut_off((ranks for *_, ranks in views), budget - len(parts[0].positions))
-    kept = [(*view, ranks < limit) for *view, ranks in views if (ranks < limit).any()]
-    parts += map(head, list(in_parallel(lambda each: Evidence.of(*each), kept)))
-    whole = Gaussians.joined(parts)
-    is_near = field.at(whole.positions) > -1.5 * _MISS_M  # the head may push a splat off a limb's edge
+    whole = Gaussians.joined([survivors.unseen, *map(head, survivors.evidence)])
+    is_near = shape.field.at(whole.positions) > -1.5 * _MISS_M  # the head may push a splat off a limb's edge
     whole = Gaussians(*(each[is_near] for each in vars(whole).values()))
-    return polished(whole, [view[:2] for view in views], steps) if steps else whole
+    return polished(whole, survivors.views, steps) if steps else whole

@@ -163,16 +163,18 @@ class Take(Footage):
         cutter, hulls = Cutter(self._sam, EFFORTS["draft"].mask_side, 1024), []
         joints = [self._posed(time, frames) for time, frames in zip(times, self.frames(times), strict=True)]
         for index, ((clip, offset), camera) in enumerate(zip(self._timed(), self.cameras, strict=True)):
-            layers, own = [], []
+            layers, guesses = [], []
             for found, frame in zip(joints, clip.pictures(clip.nearest(times - offset)), strict=True):
                 person = found and found[1][index]
-                cut = cutter.cut(camera, frame, person) if person else None
-                own.append(cut.outline() if cut else None)
+                guesses.append(guess := cutter.guess(camera, frame, person) if person else None)
+                cut = guess.cut() if guess else None
                 layers += [plates.layer(camera.straightened(frame), cut.box, cut.doubt)] if cut else []
-                report((index + len(own) / len(times)) / len(self.clips))
-            hulls.append(own)
+                report((index + len(guesses) / len(times)) / len(self.clips))
+            plate = plates.plate(layers) if layers else np.zeros((64, 64, 4), np.uint8)
+            cuts = (guess.cut(plate) if guess else None for guess in guesses)
+            hulls.append([cut.outline() if cut else None for cut in cuts])
             with replacing(folder / f"plate-{index}.npy") as partial:
-                np.save(partial, plates.plate(layers) if layers else np.zeros((64, 64, 4), np.uint8))
+                np.save(partial, plate)
         return Outlines.of(hulls)
 
     def _place(self, stage: Stage, report: Report) -> None:
@@ -240,5 +242,10 @@ class Take(Footage):
         if not (found := self._posed(time, frames)):
             return None
         cutter = Cutter(self._sam, self.effort.mask_side, self._job.longest)
-        views = zip(self.cameras, frames, found[1], self._plates, strict=True)
-        return found[0], list(in_parallel(lambda each: each[2] and cutter.cut(*each), views))
+
+        def cut(index: int) -> Cut | None:
+            person = found[1][index]
+            guess = cutter.guess(self.cameras[index], frames[index], person) if person else None
+            return guess.cut(self._plates[index]) if guess else None
+
+        return found[0], list(in_parallel(cut, range(len(frames))))
