@@ -16,9 +16,8 @@ import torch
 from torch import Tensor
 
 from ...files import WEIGHTS
-from ...gi.model import Model, save_tensors
+from ...gi.model import Model
 from ...gi.renderer import Renderer
-from ...gi.training.fit import fit
 from ...raster.projection import Gaussians
 from ..feed_forward import Candidates
 from ..head import Head
@@ -28,6 +27,7 @@ from ..scores import block_ssim, shot
 from ..stereo import Stereo
 from ..views import View, Views
 from .captures import photograph
+from .fitting import fit_head
 
 _VIEWS, _LONGEST = 12, 256
 _SHARES = 0.015, 0.8  # of the candidates
@@ -90,13 +90,7 @@ def main() -> None:
     examples = [Example(folder) for folder in folders if (folder / "views.json").exists()]
     torch.manual_seed(0)
     head = Head()
-
-    def loss(random: np.random.Generator) -> Tensor:
-        return examples[random.integers(len(examples))].loss(head, random)
-
-    fit(head, loss, arguments.steps, 3e-3, arguments.folder / "head.checkpoint")
-    save_tensors(weights := arguments.folder / "head.safetensors", head.state_dict())
-    print(f"To ship them, copy {weights} to assets/head.safetensors.")
+    fit_head(head, [each.loss for each in examples], arguments.steps, 3e-3, arguments.folder / "head.safetensors")
 
 
 if __name__ == "__main__":

@@ -18,7 +18,6 @@ from torch import Tensor
 from ...files import HEAD_WEIGHTS
 from ...gi.arrays import DEVICE
 from ...gi.model import save_tensors
-from ...gi.training.fit import fit
 from ...raster.projection import Gaussians
 from ..head import Evidence, Head, gaussians_of
 from ..person.body import Body
@@ -28,6 +27,7 @@ from ..person.splatting import Survivors
 from ..pinhole import Pinhole
 from ..scores import block_ssim, shot
 from .figures import Figure
+from .fitting import fit_head
 
 _CAMERAS, _FOCAL = 4, 2250  # of the input; and in pixels
 _REDUCTIONS = 1, 1, 2, 1, 4, 1.4  # of the input, by turns. A small picture's splats are also looked at closely
@@ -120,13 +120,7 @@ def main() -> None:
             make_example(seed, file)
             print(f"figure {seed + 1} of {len(files)}", flush=True)
     examples, head = list(map(Example, files)), Head.load(HEAD_WEIGHTS).requires_grad_()
-
-    def loss(random: np.random.Generator) -> Tensor:
-        return examples[random.integers(len(examples))].loss(head, random)
-
-    fit(head, loss, arguments.steps, 1.5e-3, arguments.folder / "person.checkpoint")
-    save_tensors(weights := arguments.folder / "person.safetensors", head.state_dict())
-    print(f"To ship them, copy {weights} to assets/person.safetensors.")
+    fit_head(head, [each.loss for each in examples], arguments.steps, 1.5e-3, arguments.folder / "person.safetensors")
 
 
 if __name__ == "__main__":
